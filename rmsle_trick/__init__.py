@@ -1,17 +1,18 @@
 """Fit, tune and explain regressors that are judged by RMSLE."""
 
-from ._blend import LogBlendRegressor
-from ._calibration import CalibratedLogRegressor
+from . import _compat  # noqa: F401
+from ._comparison._blend import LogBlendRegressor
+from ._comparison._compare import compare_models
+from ._comparison._leaderboard import Entry, Leaderboard
+from ._core._metrics import mape, rmsle, rmsle_scorer, wape
+from ._core._regressor import LogTargetRegressor
 from ._cross_validation._time_series import GroupTimeSeriesSplit
-from ._encoding import TableEncoder
-from ._metrics import mape, rmsle, rmsle_scorer, wape
-from ._regressor import LogTargetRegressor
-from ._report._curve import ErrorCurve, rmsle_mape_curve
-from ._report._errors import ErrorReport, SizeBand, error_report
-from ._report._groups import GroupError
-from ._search._compare import compare_models
-from ._search._cv import RMSLESearchCV
-from ._search._leaderboard import Entry, Leaderboard
+from ._reports._curve import ErrorCurve, rmsle_mape_curve
+from ._reports._errors import ErrorReport, SizeBand, error_report
+from ._reports._groups import GroupError
+from ._tables import TableEncoder
+from ._tuning._search import RMSLESearchCV
+from ._uncertainty._calibration import CalibratedLogRegressor
 
 __all__ = [
     "CalibratedLogRegressor",

@@ -4,27 +4,32 @@ import ast
 from pathlib import Path
 
 import pytest
+from sklearn.ensemble import RandomForestRegressor
+from xgboost import XGBRegressor
 
 PACKAGE = Path(__file__).parents[1] / "rmsle_trick"
 TREES = {
     path.relative_to(PACKAGE).with_suffix("").parts: ast.parse(path.read_text("utf-8"))
     for path in sorted(PACKAGE.rglob("*.py"))
 }
-LAYERS = [
-    "_typing _utils",
-    "_validation _reduction _dask _metrics _display",
-    "_meta _adapters _encoding",
-    "_blend _fit_params _fitting _log_scale _log_target _regressor _table_input"
-    " _holdout _validation_features",
-    "_cross_validation",
-    "_search _calibration _report",
-    "__init__",
-]
-LAYER_INDICES = {name: i for i, names in enumerate(LAYERS) for name in names.split()}
-FEATURE_LAYER = 5
-# A feature's modules outside its own package.
-FEATURE_OWNERS = {"_uncertainty": "_calibration"}
+# What each package may import, besides itself.
+DEPENDENCIES = {
+    "_core": set(),
+    "_tables": {"_core"},
+    "_cross_validation": {"_core", "_tables"},
+    "_tuning": {"_core", "_cross_validation"},
+    "_comparison": {"_core", "_tables", "_cross_validation"},
+    "_uncertainty": {"_core", "_tables", "_cross_validation"},
+    "_reports": {"_core", "_tables"},
+}
+ADAPTER_PACKAGES = {("_core", "_adapters"), ("_cross_validation", "_libraries")}
 BOOSTERS = {"xgboost", "lightgbm", "catboost"}
+BOOSTER_PARAMS = XGBRegressor().get_params().keys() - {
+    *RandomForestRegressor().get_params(),
+    *("callbacks", "early_stopping_rounds", "gamma", "missing"),  # Not XGBoost's alone.
+}
+# These two are about XGBoost itself: the default models, and the table that it gets.
+XGBOOST_USERS = {("_comparison", "_models"), ("_tables", "_boosters")}
 
 parametrize_modules = pytest.mark.parametrize("module", TREES, ids="/".join)
 
@@ -47,16 +52,19 @@ def iter_imports(module):
             yield level > 0, tuple(filter(None, path))
 
 
-@parametrize_modules
-def test_imports_come_from_the_same_or_a_lower_layer(module):
-    owner = FEATURE_OWNERS.get(module[0], module[0])
-    for is_internal, (name, *_) in iter_imports(module):
-        name = FEATURE_OWNERS.get(name, name)
-        if is_internal and name != owner:
-            assert LAYER_INDICES[name] <= LAYER_INDICES[owner], name
-            assert not LAYER_INDICES[name] == LAYER_INDICES[owner] == FEATURE_LAYER, (
-                name
-            )
+@pytest.mark.parametrize(
+    "module", [m for m in TREES if m[0] in DEPENDENCIES], ids="/".join
+)
+def test_imports_follow_the_layout(module):
+    imported = {path[0] for is_internal, path in iter_imports(module) if is_internal}
+    if module == ("_core", "_regressor"):
+        imported.remove("_tables")
+    assert imported - {module[0]} <= DEPENDENCIES[module[0]]
+
+
+def test_the_wrapper_imports_the_encoder_only_on_use():
+    statements = map(ast.unparse, TREES["_core", "_regressor"].body)
+    assert not [text for text in statements if text.startswith("from .._")]
 
 
 @parametrize_modules
@@ -66,12 +74,16 @@ def test_no_private_name_is_imported_from_another_library(module):
 
 
 @pytest.mark.parametrize(
-    "module", [m for m in TREES if m[0] != "_adapters"], ids="/".join
+    "module", [m for m in TREES if m[:2] not in ADAPTER_PACKAGES], ids="/".join
 )
 def test_only_adapters_know_the_boosters(module):
     imported = {path[0] for _, path in iter_imports(module)}
-    constants = {node.value for node in find_nodes(module, ast.Constant)}
-    assert not BOOSTERS & (imported | constants)
+    assert not BOOSTERS & imported
+    names = {node.value for node in find_nodes(module, ast.Constant)}
+    names |= {node.arg for node in find_nodes(module, ast.keyword)}
+    names |= {node.attr for node in find_nodes(module, ast.Attribute)}
+    assert bool(names & BOOSTER_PARAMS) == (module in XGBOOST_USERS)
+    assert not BOOSTERS & names
 
 
 @parametrize_modules

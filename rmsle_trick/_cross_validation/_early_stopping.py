@@ -10,9 +10,9 @@ from typing import Generic, NamedTuple, SupportsFloat, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._adapters import StoppingRule
-from .._typing import FloatArray
+from .._core._typing import FloatArray
 from ._executor import FitResult, FoldExecutor, Request
+from ._libraries._path import StoppingRule
 from ._plan import find_path
 from ._stages import find_final_model
 

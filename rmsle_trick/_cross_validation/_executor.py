@@ -15,12 +15,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._adapters import StoppingRule
-from .._fit_params import take_params
-from .._fitting import FitInputs
-from .._typing import Features, IndexArray, Params, Split
-from .._utils import WarningLog, import_extra, issue_warnings, record_warnings
-from .._validation._rows import get_row_count, take_rows
+from .._core._fit_params import take_params
+from .._core._fitting import FitInputs
+from .._core._holdout import use_row_groups
+from .._core._typing import Features, IndexArray, Params, Split
+from .._core._utils import WarningLog, import_extra, issue_warnings, record_warnings
+from .._core._validation._rows import get_row_count, take_rows
+from ._libraries._path import StoppingRule
 from ._plan import group_candidates
 from ._shared_fits import CandidateFit, FoldFitter
 from ._splits import Dataset, get_predict_params, take_features
@@ -212,7 +213,7 @@ def _run_task(
 def _iter_results(
     context: EvaluationContext[T], task: Task, thread_count: int | None
 ) -> Iterator[tuple[tuple[int, int], FitResult[T]]]:
-    estimator, (X, y, params), (train, test) = (
+    estimator, (X, y, params, groups), (train, test) = (
         context.estimator,
         context.data,
         task.split,
@@ -238,12 +239,13 @@ def _iter_results(
         for index, request in task.requests.items()
     }
     fitter = FoldFitter(thread_count, len(candidates) > 1, context.shares_work)
-    for fit in fitter.fit_candidates(list(candidates.values()), fold):
-        stopping = candidates[fit.candidate_index].stopping
-        yield (
-            (fit.candidate_index, task.fold_index),
-            _reduce_fit(context, rows, X_tests, fit, stopping),
-        )
+    with use_row_groups(groups and groups._replace(codes=groups.codes[train])):
+        for fit in fitter.fit_candidates(list(candidates.values()), fold):
+            stopping = candidates[fit.candidate_index].stopping
+            yield (
+                (fit.candidate_index, task.fold_index),
+                _reduce_fit(context, rows, X_tests, fit, stopping),
+            )
 
 
 def _reduce_fit(

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from sklearn.base import BaseEstimator
 
-from .._adapters import PathStrategy, get_adapter
-from .._meta._params import clone_with_params, make_params_key, omit_param
-from .._typing import Params
-from .._utils import group_by
+from .._core._typing import Params
+from ._libraries import get_search_adapter
+from ._libraries._path import PathStrategy
+from ._params import clone_with_params, group_by, make_params_key, omit_param
 from ._stages import find_final_model
 
 
@@ -42,7 +42,7 @@ def find_path(
     """Return the final model's strategy, and the full name of its parameter."""
     prefix, model = find_final_model(estimator)
     names = [key.removeprefix(prefix) for key in params]
-    strategy = get_adapter(model).get_path_strategy(model, names)
+    strategy = get_search_adapter(model).get_path_strategy(model, names)
     return strategy, prefix + strategy.param if strategy else None
 
 

@@ -19,34 +19,31 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
 
-from .._adapters import (
-    PathInputs,
-    PathStrategy,
-    StoppingRule,
-    get_adapter,
-    limit_threads,
-)
-from .._fitting import FitInputs, fit_estimator, forward_inputs, get_final_params
-from .._log_target import get_regressor, prepare_log_fit
-from .._meta._params import (
+from .._core._estimators import (
     clone_estimator,
-    clone_with_params,
-    iter_nested_params,
-    make_params_key,
-    omit_param,
+    get_final_estimator,
+    get_final_step,
 )
-from .._meta._pipelines import get_final_estimator, get_final_step, intercept_fit
-from .._meta._routing import (
-    transform_features,
+from .._core._fitting import (
+    FitInputs,
+    fit_estimator,
+    forward_inputs,
+    get_final_params,
+    intercept_fit,
 )
-from .._regressor import LogTargetRegressor
-from .._typing import Features, Params
-from .._utils import group_by, warn_user
-from .._validation._rows import copy_rows
+from .._core._regressor import LogTargetRegressor
+from .._core._routing import transform_features
+from .._core._typing import Features, Params
+from .._core._utils import warn_user
+from .._core._validation._rows import copy_rows
+from ._libraries import get_search_adapter, limit_threads
+from ._libraries._path import PathInputs, PathStrategy, StoppingRule
+from ._params import clone_with_params, group_by, make_params_key, omit_param
 from ._stages import (
     Candidate,
     Fold,
     Stage,
+    WrapperStage,
     is_standard,
     prefix_weights,
     resolve_structure,
@@ -92,7 +89,7 @@ class FoldFitter:
         ):
             estimator, stops_early = group[0].estimator, group[0].stopping is not None
             names = {name for candidate in group for name in candidate.params}
-            strategy = get_adapter(estimator).get_path_strategy(estimator, names)
+            strategy = get_search_adapter(estimator).get_path_strategy(estimator, names)
             can_share = self.shares_work and (strategy or is_standard(estimator))
             own_fold = prefix_weights(estimator, fold)
             if not (stops_early or can_share):
@@ -196,18 +193,9 @@ class FoldFitter:
     def _prepare_wrapper(
         self, estimator: LogTargetRegressor, params: Params, fold: Fold
     ) -> Stage:
-        wrapper = clone_with_params(estimator, params)
-        regressor = get_regressor(wrapper)
-        inputs, state, encode = prepare_log_fit(wrapper, regressor, fold.inputs)
-        X_tests = [
-            encode(X, "X") if encode else state.prepare_features(X, predict_params)
-            for X, predict_params in zip(fold.X_tests, fold.predict_params, strict=True)
-        ]
-        return Stage(
-            regressor,
-            fold._replace(inputs=inputs, X_tests=X_tests),
-            state.inverse_transform,
-        )
+        wrapper = WrapperStage()
+        wrapper.__dict__.update(vars(clone_with_params(estimator, params)))
+        return wrapper.prepare_fold(fold)
 
     def _fit_paths(
         self, strategy: PathStrategy, candidates: list[Candidate], fold: Fold
@@ -272,9 +260,6 @@ class FoldFitter:
 
     def _limit_threads(self, estimator: BaseEstimator) -> None:
         if self.thread_count is not None:
-            for _, model in list(iter_nested_params(estimator)):
-                if isinstance(model, LogTargetRegressor):
-                    model.regressor = get_regressor(model)
             limit_threads(estimator, self.thread_count)
 
     def _copy_fold(self, fold: Fold) -> Fold:

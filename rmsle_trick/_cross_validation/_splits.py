@@ -18,11 +18,12 @@ from sklearn.model_selection import (
 )
 from sklearn.utils import check_consistent_length, get_tags
 
-from .._adapters import FIT_PARAM_ROLES, Role
-from .._encoding import is_table
-from .._meta._params import iter_nested_params
-from .._meta._routing import resolve_param_names
-from .._typing import (
+from .._core._adapters import PARAM_ROLES, Role
+from .._core._estimators import iter_nested_params
+from .._core._fitting import FitInputs, fit_estimator
+from .._core._holdout import RowGroups, use_row_groups
+from .._core._routing import resolve_param_names
+from .._core._typing import (
     CrossValidation,
     Features,
     FloatArray,
@@ -32,15 +33,33 @@ from .._typing import (
     Split,
     Splitter,
 )
-from .._validation._arrays import check_not_dask
-from .._validation._rows import take_rows
-from .._validation._targets import check_target
+from .._core._validation._arrays import check_not_dask, is_table
+from .._core._validation._rows import take_rows
+from .._core._validation._targets import check_target
+from .._tables import compute_time_order
+from ._time_series import GroupTimeSeriesSplit
 
 
 class Dataset(NamedTuple):
+    """All the rows that the folds are taken from."""
+
     X: Features
     y: ArrayLike
     fit_params: Params
+    groups: RowGroups | None = None
+
+    def fit_all_rows(self, estimator: BaseEstimator) -> None:
+        with use_row_groups(self.groups):
+            fit_estimator(estimator, FitInputs(self.X, self.y, self.fit_params))
+
+
+def read_row_groups(groups: ArrayLike | None, cv: CrossValidation) -> RowGroups | None:
+    """Describe the splitter's groups, for a booster's own hold-out."""
+    if groups is None:
+        return None
+    if isinstance(cv, GroupTimeSeriesSplit):
+        return RowGroups(compute_time_order(groups, "groups"), are_periods=True)
+    return RowGroups(pd.factorize(np.ravel(groups))[0], are_periods=False)
 
 
 def check_data(
@@ -116,7 +135,7 @@ def get_predict_params(estimator: BaseEstimator, fit_params: Params) -> Params:
     return {
         name: fit_params[key]
         for key, name in names.items()
-        if FIT_PARAM_ROLES.get(name) is Role.MARGIN
+        if PARAM_ROLES.get(name) is Role.MARGIN
     }
 
 

@@ -7,24 +7,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from .._adapters import (
-    INPUT_PARAMS,
-    StoppingRule,
-)
-from .._fitting import FitInputs
-from .._log_target import get_regressor
-from .._meta._params import (
-    clone_with_params,
-    omit_param,
-    split_step_params,
-    strip_prefix,
-)
-from .._meta._pipelines import get_final_step
-from .._meta._routing import (
-    is_routing_enabled,
-)
-from .._regressor import LogTargetRegressor
-from .._typing import Features, Params
+from .._core._estimators import get_final_step, strip_prefix
+from .._core._fitting import FitInputs
+from .._core._regressor import LogTargetRegressor, get_regressor
+from .._core._routing import is_routing_enabled
+from .._core._typing import Features, Params
+from .._tables import encode_frame
+from ._libraries import INPUT_PARAMS
+from ._libraries._path import StoppingRule
+from ._params import clone_with_params, omit_param, split_step_params
 
 
 class Candidate(NamedTuple):
@@ -53,6 +44,25 @@ class Stage(NamedTuple):
     estimator: BaseEstimator
     fold: Fold
     postprocess: Callable[[ArrayLike], ArrayLike] | None = None
+
+
+class WrapperStage(LogTargetRegressor):
+    """Runs the wrapper's own code on a fold, except for the inner model's fit."""
+
+    def prepare_fold(self, fold: Fold) -> Stage:
+        X, y, params, *_ = fold.inputs
+        self.fit(X, y, **params)
+        X_tests = [
+            encode_frame(self.encoder_, self.regressor_, X)
+            if self.encoder_
+            else self._prepare_features(X, predict_params)
+            for X, predict_params in zip(fold.X_tests, fold.predict_params, strict=True)
+        ]
+        fold = fold._replace(inputs=self._inputs, X_tests=X_tests)
+        return Stage(self.regressor_, fold, self._invert_output)
+
+    def _fit_regressor(self, regressor: BaseEstimator, inputs: FitInputs) -> None:
+        self._inputs = inputs
 
 
 def find_final_model(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:

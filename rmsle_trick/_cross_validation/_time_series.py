@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator, TimeSeriesSplit
 from sklearn.utils import check_consistent_length
 
-from .._encoding import compute_time_order
-from .._typing import Features, Params, Split
+from .._core._typing import Features, Params, Split
+from .._tables import compute_time_order
 
 
 class GroupTimeSeriesSplit(BaseCrossValidator):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._reduction import compute_bin_indices
-from .._typing import FloatArray
+from .._core._reduction import compute_bin_indices
+from .._core._typing import FloatArray
 from ._held_out import HeldOut, cap_extreme_targets
 from ._residuals import Tables, compute_means, get_bound_residuals
 

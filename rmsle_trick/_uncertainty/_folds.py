@@ -7,6 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.model_selection import KFold
 
+from .._core._typing import CrossValidation, FloatArray, Seed, Split
+from .._core._utils import warn_user
 from .._cross_validation._splits import (
     Dataset,
     compute_splits,
@@ -14,8 +16,6 @@ from .._cross_validation._splits import (
     is_fold_count,
     make_splitter,
 )
-from .._typing import CrossValidation, FloatArray, Seed, Split
-from .._utils import warn_user
 from ._held_out import HeldOut
 
 # The order matters if a last block is worse than the same rows in shuffled folds, by

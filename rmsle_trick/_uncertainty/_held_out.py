@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binom
 
-from .._typing import BoolArray, FloatArray, IndexArray
+from .._core._log_scale import compute_digest
+from .._core._typing import BoolArray, FloatArray, IndexArray
 
 # A target is extreme if it is this many times the next smaller one and its prediction.
 _TARGET_GAP = 10
 _MIN_ROWS = 100
 # The largest share of the total by which one extreme prediction may exceed its target.
 _MAX_INFLUENCE = 0.004
+# Summing in another order changes a digest by less than this.
+_DIGEST_TOLERANCE = 1e-13
+_MIN_DISTINCT_TARGETS = 10
 
 
 class HeldOut(NamedTuple):
@@ -81,19 +84,16 @@ def check_original_units(held_out: HeldOut) -> None:
         )
 
 
-def matches_training_targets(sketch: FloatArray, y: FloatArray) -> bool:
-    """Return whether `y` holds the rows that a wrapper's `target_sketch_` describes."""
-    (row_count, total), sample = sketch[:2], np.unique(sketch[2:])
-    log_y = np.log1p(y)
-    values, counts = np.unique(log_y, return_counts=True)
-    # Few distinct values can give the same multiset by design or by chance.
-    if (
-        len(y) == row_count
-        and len(values) >= 10
-        and abs(log_y.sum() - total) <= 1e-13 * total
-    ):
-        return True
-    # Good-Turing: a new row's target is among y about as often as one of y repeats.
-    chance = 1 - 0.9 * (counts == 1).sum() / len(y)
-    match_count = np.isin(sample, values).sum()
-    return bool(binom.sf(match_count - 1, len(sample), chance) < 1e-6)
+def matches_training_targets(digest: FloatArray, y: FloatArray) -> bool:
+    """Return whether `y` is, in any order, the target of a wrapper's `target_digest_`.
+
+    New rows can repeat the targets too: by chance if there are few distinct values, and
+    by design if those are evenly spaced or equally frequent, as days or doses are.
+    """
+    if not np.allclose(compute_digest(np.log1p(y)), digest, _DIGEST_TOLERANCE, 0):
+        return False
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) < _MIN_DISTINCT_TARGETS:
+        return False
+    steps = np.diff(values)
+    return not (np.allclose(steps, steps[0]) or 1 < counts.min() == counts.max())

@@ -8,8 +8,12 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from .._reduction import BLOCK_SIZE, compute_bin_indices, compute_weighted_quantiles
-from .._typing import FloatArray, IndexArray
+from .._core._reduction import (
+    BLOCK_SIZE,
+    compute_bin_indices,
+    compute_weighted_quantiles,
+)
+from .._core._typing import FloatArray, IndexArray
 from ._held_out import HeldOut, cap_extreme_targets, find_extreme_predictions
 
 Tables = dict[str, NDArray]

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
 from rmsle_trick import CalibratedLogRegressor, LogTargetRegressor, RMSLESearchCV, rmsle
-from rmsle_trick._adapters._xgboost import XGBoostPath
+from rmsle_trick._cross_validation._libraries._xgboost import XGBoostPath
 from tests.support.searches import assert_same_search
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")

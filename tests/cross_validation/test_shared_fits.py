@@ -21,7 +21,7 @@ from xgboost import XGBRegressor, XGBRFRegressor
 from xgboost.callback import LearningRateScheduler
 
 from rmsle_trick import LogTargetRegressor, RMSLESearchCV
-from rmsle_trick._adapters import get_adapter
+from rmsle_trick._cross_validation._libraries import get_search_adapter
 from tests.support.searches import assert_same_search
 
 pytestmark = [
@@ -199,7 +199,7 @@ def search_counts(model, X, y, grid=({},), **params):
 def test_every_allowed_setting_is_exact(regression_data, model):
     free, strategy = (
         FREE_PARAMS[type(model)],
-        get_adapter(model).get_path_strategy(model),
+        get_search_adapter(model).get_path_strategy(model),
     )
     # These only control logging, and exclude "silent".
     untested = {"verbose", "logging_level"} if model is CATBOOST else set()

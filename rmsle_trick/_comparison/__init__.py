@@ -1,0 +1,1 @@
+"""compare_models, its blend and its leaderboard."""

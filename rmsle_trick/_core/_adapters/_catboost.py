@@ -1,0 +1,92 @@
+"""CatBoost."""
+
+import os
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from .._typing import Features, Params, Regressor
+from ._base import ModelAdapter, Role, ValidationSet
+
+_COLUMN_PARAMS = "cat_features", "text_features", "embedding_features"
+STOPPING_PARAMS = (
+    "early_stopping_rounds",
+    "od_wait",
+    "od_type",
+    "od_pval",
+    "use_best_model",
+)
+_DEFAULT_STOPPING_ROUNDS = 20
+
+
+class CatBoostAdapter(ModelAdapter):
+    package = "catboost"
+    param_roles: ClassVar = {
+        "eval_set": Role.VALIDATION_PAIRS,
+        "init_model": Role.INITIAL_MODEL,
+        "baseline": Role.OFFSET,
+    }
+    predict_switches = ("ntree_start",)
+
+    def format_validation_params(
+        self, model: BaseEstimator, params: Params, validation: ValidationSet
+    ) -> Params:
+        from catboost import Pool
+
+        X, y, weights, *_ = validation
+        if weights is None:
+            return {"eval_set": (X, y)}
+        columns = get_column_params({**model.get_params(), **params})
+        return {"eval_set": Pool(X, y, weight=weights, **columns)}
+
+    def accepts_validation_set(self, model: BaseEstimator) -> bool:
+        return True
+
+    def changes_output(self, model: BaseEstimator, name: str, value: ArrayLike) -> bool:
+        is_other_type = name == "prediction_type" and value != get_prediction_type(
+            model
+        )
+        return is_other_type or super().changes_output(model, name, value)
+
+    def get_staged_params(self, model: BaseEstimator) -> Params:
+        return {"prediction_type": get_prediction_type(model)}
+
+    def predict_initial_model(self, initial_model: Regressor, X: Features) -> ArrayLike:
+        from catboost import CatBoostRegressor
+
+        if isinstance(initial_model, (str, os.PathLike)):
+            initial_model = CatBoostRegressor().load_model(initial_model)
+        return initial_model.predict(X)
+
+    def predicts_quantiles(self, model: BaseEstimator) -> bool:
+        return get_loss(model).startswith("MultiQuantile")
+
+    def get_early_stopping_rounds(
+        self, model: BaseEstimator, params: Params
+    ) -> int | None:
+        params = {**model.get_params(), **params}
+        if not any(params.get(name) for name in STOPPING_PARAMS):
+            return None
+        return params.get("early_stopping_rounds") or params.get(
+            "od_wait", _DEFAULT_STOPPING_ROUNDS
+        )
+
+
+def get_column_params(params: Params) -> Params:
+    return {
+        name: list(params[name])
+        for name in _COLUMN_PARAMS
+        if params.get(name) is not None
+    }
+
+
+def get_prediction_type(model: BaseEstimator) -> str:
+    """Return the type that is on the scale of the training target."""
+    has_log_link = get_loss(model).startswith(("Poisson", "Tweedie"))
+    return "Exponent" if has_log_link else "RawFormulaVal"
+
+
+def get_loss(model: BaseEstimator) -> str:
+    params = model.get_params()
+    return str(params.get("objective") or params.get("loss_function"))

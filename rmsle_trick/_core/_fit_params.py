@@ -1,0 +1,256 @@
+"""Check fit and predict parameters, and log-transform those that hold targets."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from . import _dask
+from ._adapters import ADAPTERS, PARAM_ROLES, Role, ValidationSet, get_adapter
+from ._estimators import (
+    get_final_estimator,
+    iter_nested_params,
+    omit_none,
+    strip_prefix,
+)
+from ._fitting import FitInputs, check_dask_support, check_fit_data, raise_for_dataset
+from ._log_scale import check_log_params, is_log_transformed
+from ._routing import prefix_sample_weight, resolve_param_names, route_params
+from ._typing import DaskCollection, Features, FloatArray, IndexArray, Params
+from ._validation._arrays import convert_to_numbers, is_dask_collection
+from ._validation._names import check_output_order
+from ._validation._rows import get_row_count, take_rows
+from ._validation._targets import (
+    check_row_count,
+    check_weights,
+)
+from ._validation_features import is_single_pair, map_validation_features
+
+VALIDATION_PARAMS = "X_val", "y_val", "sample_weight_val"
+_PER_ROW_ROLES = None, Role.WEIGHTS, Role.MARGIN, Role.OFFSET
+_FEATURE_ROLES = Role.VALIDATION_FEATURES, Role.VALIDATION_PAIRS
+
+
+# A true offset, such as the log of a population, may exceed the largest log target by
+# this much, or reach this value.
+_MAX_MARGIN_EXCESS, _MAX_MARGIN = 5, 25
+
+
+def transform_fit_params(
+    wrapper: BaseEstimator,
+    method: str,
+    regressor: BaseEstimator,
+    inputs: FitInputs,
+    y: ArrayLike,
+    params: Params,
+) -> FitInputs:
+    """Add `params` to `inputs`: checked, on the log scale and routed to `regressor`.
+
+    `y` is the user's own object, from which `inputs.y` was computed.
+    """
+    params = omit_none(prefix_sample_weight(regressor, params))
+    model = get_final_estimator(regressor)
+    if "X_val" in params and not get_adapter(model).accepts_validation_set(model):
+        raise TypeError(
+            f"{type(model).__name__} takes no validation set, so X_val and y_val "
+            "would be ignored. Leave them out, or use XGBoost, LightGBM, CatBoost "
+            "or, from scikit-learn 1.7, HistGradientBoostingRegressor."
+        )
+    for name, value in iter_nested_params(params):
+        check_dask_support(regressor, value, name)
+    names = resolve_param_names(regressor, method, params)
+    _check_validation_params(list(names.values()))
+    converter = _ParamConverter(model, y, inputs)
+    for key, name in names.items():
+        check_log_params({name: params[key]}, converter.maxima)
+        if convert := _CONVERTERS.get(PARAM_ROLES.get(name)):
+            params[key] = convert(converter, params[key], key)
+    X_val, y_val, weights = (params.pop(name, None) for name in VALIDATION_PARAMS)
+    if X_val is not None:
+        if not is_dask_collection(y_val):
+            check_row_count(X_val, y_val, "y_val")
+        inputs = inputs._replace(validation=ValidationSet(X_val, y_val, weights))
+    return inputs._replace(params=route_regressor_params(wrapper, method, params))
+
+
+def route_regressor_params(
+    wrapper: BaseEstimator, method: str, params: Params
+) -> Params:
+    if wrapper.regressor is None or hasattr(wrapper.regressor, "get_metadata_routing"):
+        return route_params(wrapper, method, params, {"regressor": params})["regressor"]
+    return params
+
+
+def map_validation_inputs(
+    function: Callable[[Features, str], Features],
+    regressor: BaseEstimator,
+    inputs: FitInputs,
+) -> FitInputs:
+    """Apply `function` to each validation X that has the columns of `inputs.X`."""
+    params, validation = inputs.params, inputs.validation
+    # Behind a Pipeline, a booster's own parameters hold transformed columns.
+    if not isinstance(regressor, Pipeline):
+        params = map_validation_features(function, params)
+    if validation is not None:
+        validation = validation._replace(X=function(validation.X, "X_val"))
+    return inputs._replace(params=params, validation=validation)
+
+
+def has_margin(regressor: BaseEstimator, params: Params) -> bool:
+    names = resolve_param_names(regressor, "fit", params)
+    return Role.MARGIN in map(PARAM_ROLES.get, names.values())
+
+
+class _ParamConverter:
+    """Converts the parameters of one fit according to their roles."""
+
+    def __init__(self, model: BaseEstimator, y: ArrayLike, inputs: FitInputs) -> None:
+        self.model, self.y, self.log_y = model, y, cast(FloatArray, inputs.y)
+        self.maxima = cast(FloatArray, inputs.maxima)
+
+    def convert_targets(
+        self, y: ArrayLike, name: str, X: Features = ()
+    ) -> FloatArray | tuple:
+        # Boosters recognise the training set by identity.
+        if y is self.y:
+            if not is_dask_collection(y):
+                check_row_count(X, self.log_y, name)
+            return self.log_y
+        if isinstance(y, tuple) and not name.endswith(("y_val", "eval_set")):
+            return tuple(self.convert_targets(item, name) for item in y)
+        check_output_order(self.y, y, name)
+        targets, maxima = check_fit_data(self.model, X, y, name)
+        if is_log_transformed(targets, self.log_y):
+            raise ValueError(
+                f"The targets in {name} seem to be log-transformed already: the "
+                f"largest is {maxima.max():.3g}, against {self.maxima.max():.3g} in "
+                "training. Pass them in original units."
+            )
+        return np.log1p(targets)
+
+    def convert_pairs(self, value: Sequence, name: str) -> Sequence:
+        if not isinstance(value, (list, tuple)) or is_single_pair(value):
+            return self._convert_pair(value, name)
+        return type(value)(self._convert_pair(pair, name) for pair in value)
+
+    def _convert_pair(self, pair: Sequence, name: str) -> Sequence:
+        if isinstance(pair, (str, os.PathLike)) or get_adapter(pair).is_booster:
+            raise_for_dataset(pair, name)
+        if not isinstance(pair, (list, tuple)) or len(pair) != 2:
+            raise TypeError(
+                f"{name} must hold (X, y) pairs; got {type(pair).__name__}. Write "
+                f"{name}=[(X_val, y_val)]."
+            )
+        converted = [pair[0], self.convert_targets(pair[1], name, pair[0])]
+        return converted if isinstance(pair, list) else tuple(converted)
+
+    def check_weights(self, weights: ArrayLike, name: str) -> ArrayLike:
+        row_count = None if is_dask_collection(self.y) else len(self.log_y)
+        return _check_any_weights(weights, row_count, name)
+
+    def check_validation_weights(self, weights: ArrayLike, name: str) -> ArrayLike:
+        return _check_any_weights(weights, None, name)
+
+    def check_weight_lists(self, lists: list | dict, name: str) -> list | dict:
+        if isinstance(lists, dict):
+            return {i: _check_any_weights(w, None, name) for i, w in lists.items()}
+        return type(lists)(_check_any_weights(w, None, name) for w in lists)
+
+    def check_margin(self, margin: ArrayLike, name: str) -> ArrayLike:
+        _check_log_units(margin, np.log1p(self.maxima), name)
+        return margin
+
+    def check_margins(self, margins: list, name: str) -> list:
+        return type(margins)(self.check_margin(margin, name) for margin in margins)
+
+    def refuse_offset(self, offset: ArrayLike, name: str) -> None:
+        raise ValueError(
+            f"{name} is not supported: the model's predict omits that offset, so "
+            "every prediction would be wrong. Make the offset a feature, or use "
+            "XGBoost's base_margin, which predict takes too."
+        )
+
+
+_CONVERTERS: dict[Role | None, Callable[..., object]] = {
+    Role.VALIDATION_TARGETS: _ParamConverter.convert_targets,
+    Role.VALIDATION_PAIRS: _ParamConverter.convert_pairs,
+    Role.WEIGHTS: _ParamConverter.check_weights,
+    Role.VALIDATION_WEIGHTS: _ParamConverter.check_validation_weights,
+    Role.VALIDATION_WEIGHT_LISTS: _ParamConverter.check_weight_lists,
+    Role.MARGIN: _ParamConverter.check_margin,
+    Role.VALIDATION_MARGINS: _ParamConverter.check_margins,
+    Role.OFFSET: _ParamConverter.refuse_offset,
+}
+
+
+def take_params(params: Params, row_count: int, rows: IndexArray) -> Params:
+    """Take rows of the parameters that hold one value per row of X."""
+    return {
+        key: take_rows(value, rows)
+        if get_row_count(value) == row_count
+        and PARAM_ROLES.get(strip_prefix(key)) in _PER_ROW_ROLES
+        else value
+        for key, value in params.items()
+    }
+
+
+def check_predict_params(
+    regressor: BaseEstimator, params: Params, log_maxima: FloatArray, needs_margin: bool
+) -> None:
+    """Refuse the parameters under which the output is not a prediction of log1p(y)."""
+    model, params = get_final_estimator(regressor), omit_none(params)
+    for key, name in resolve_param_names(regressor, "predict", params).items():
+        value = params[key]
+        if PARAM_ROLES.get(name) is Role.MARGIN:
+            _check_log_units(value, log_maxima, key)
+            needs_margin = False
+        elif any(adapter.changes_output(model, name, value) for adapter in ADAPTERS):
+            raise ValueError(
+                f"predict does not support {key}={value!r}: the output is not "
+                "log1p(y), so expm1 does not apply. Call regressor_.predict instead."
+            )
+    if needs_margin:
+        raise ValueError(
+            "This model was fitted with base_margin, so predict needs base_margin "
+            "too, in log units. Without it every prediction would lack its offset."
+        )
+
+
+def _check_any_weights(
+    weights: ArrayLike, row_count: int | None, name: str
+) -> ArrayLike:
+    if is_dask_collection(weights):
+        return _dask.check_weights(weights, name)
+    return check_weights(weights, row_count, name)
+
+
+def _check_validation_params(names: list[str]) -> None:
+    roles = {PARAM_ROLES.get(name) for name in names}
+    sets = sorted({name for name in names if PARAM_ROLES.get(name) in _FEATURE_ROLES})
+    if names.count("X_val") != names.count("y_val") or (
+        "sample_weight_val" in names and "y_val" not in names
+    ):
+        actual = ", ".join(name for name in VALIDATION_PARAMS if name in names)
+        raise ValueError(f"A validation set needs both X_val and y_val; got {actual}.")
+    if len(sets) > 1:
+        raise ValueError(f"Got both {' and '.join(sets)}; keep one.")
+    if sets and Role.MARGIN in roles and Role.VALIDATION_MARGINS not in roles:
+        raise ValueError(
+            "With base_margin, the validation set needs its offset too, or its error "
+            "would be wrong. Pass base_margin_eval_set=[...], in log units."
+        )
+
+
+def _check_log_units(margin: DaskCollection, log_maxima: FloatArray, name: str) -> None:
+    limit = max(float(log_maxima.max()) + _MAX_MARGIN_EXCESS, _MAX_MARGIN)
+    values = margin if is_dask_collection(margin) else convert_to_numbers(margin, name)
+    if not (largest := float(values.max())) <= limit:
+        raise ValueError(
+            f"{name} must be finite and in log units, but it reaches {largest:.6g} "
+            f"where at most {limit:.3g} is plausible. Pass np.log1p of a baseline "
+            "prediction."
+        )

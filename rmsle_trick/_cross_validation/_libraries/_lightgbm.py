@@ -1,0 +1,194 @@
+"""Shared fits and parameter names of LightGBM."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, ClassVar, cast
+
+import joblib
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from ..._core._adapters._lightgbm import STOPPING_PARAMS
+from ..._core._estimators import omit_none
+from ..._core._typing import Features, Params
+from ._base import SearchAdapter
+from ._path import PathInputs, PathStrategy
+
+if TYPE_CHECKING:
+    from lightgbm import Dataset
+
+# Names that the booster knows although its scikit-learn class does not list them.
+_NATIVE_PARAMS = """boosting num_iterations num_boost_round num_round num_trees max_iter
+    eta max_leaves seed num_threads verbose verbosity metric data_sample_strategy
+    min_data_in_leaf min_data min_sum_hessian_in_leaf min_gain_to_split
+    bagging_fraction bagging_freq bagging_seed feature_fraction
+    feature_fraction_bynode colsample_bynode feature_fraction_seed extra_trees
+    early_stopping_round early_stopping_rounds max_delta_step lambda_l1 lambda_l2
+    linear_tree linear_lambda drop_rate max_drop skip_drop uniform_drop
+    xgboost_dart_mode top_rate other_rate min_data_per_group max_cat_threshold
+    cat_l2 cat_smooth max_cat_to_onehot monotone_constraints monotone_penalty
+    monotone_constraints_method interaction_constraints path_smooth max_bin
+    min_data_in_bin use_missing zero_as_missing boost_from_average reg_sqrt
+    alpha fair_c poisson_max_delta_step tweedie_variance_power deterministic
+    force_row_wise force_col_wise use_quantized_grad""".split()
+
+# Each group is in the order of LightGBM's precedence.
+_ALIASES = [
+    group.split()
+    for group in (
+        """num_iterations n_iter nrounds max_iter num_tree num_round num_trees
+        num_rounds num_iteration num_boost_round n_estimators""",
+        "learning_rate eta shrinkage_rate",
+        "num_leaves max_leaves",
+        "boosting boost boosting_type",
+        "seed random_state",
+        "min_data_in_leaf min_data min_child_samples",
+        "min_sum_hessian_in_leaf min_child_weight",
+        "min_gain_to_split min_split_gain",
+        "bagging_fraction subsample",
+        "bagging_freq subsample_freq",
+        "feature_fraction colsample_bytree",
+        "feature_fraction_bynode colsample_bynode",
+        "lambda_l1 reg_alpha",
+        "lambda_l2 reg_lambda",
+        "early_stopping_round early_stopping_rounds",
+    )
+]
+
+_THREAD_PARAMS = "num_threads", "num_thread", "nthread", "nthreads", "n_jobs"
+
+# The allowed parameters that affect binning, or which features are filtered out.
+_DATASET_PARAMS = """max_bin subsample_for_bin min_child_samples min_data_in_leaf
+    random_state""".split()
+
+
+class LightGBMPath(PathStrategy):
+    free_params = """learning_rate max_depth num_leaves max_bin min_split_gain
+        min_child_weight min_child_samples min_data_in_leaf reg_alpha reg_lambda
+        subsample subsample_freq subsample_for_bin colsample_bytree bagging_fraction
+        bagging_freq feature_fraction importance_type random_state n_jobs verbose
+        verbosity deterministic force_row_wise""".split()
+    limited_params: ClassVar = {
+        "objective": ("regression", "regression_l1", "huber", "poisson", "tweedie"),
+        "boosting_type": ("gbdt",),
+    }
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+
+    def rescales_trees(self, model: BaseEstimator) -> bool:
+        return "dart" in map(
+            model.get_params().get, ("boosting", "boost", "boosting_type")
+        )
+
+    def is_exact(
+        self, model: BaseEstimator, values: Sequence[float], inputs: PathInputs
+    ) -> bool:
+        # The estimator converts other containers by its own rules.
+        X = inputs.X
+        is_native = isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
+        is_native = is_native or isinstance(X, pd.DataFrame) or sparse.issparse(X)
+        return (
+            is_native and inputs.y.ndim == 1 and super().is_exact(model, values, inputs)
+        )
+
+    def iter_predictions(
+        self, model: BaseEstimator, values: Sequence[int], inputs: PathInputs
+    ) -> Iterator[list[NDArray]]:
+        """Count rounds, not trees: a round that finds no split adds no tree."""
+        import lightgbm
+
+        params = _get_native_params(model)
+        train, *tests = _get_datasets(params, inputs)
+        booster = lightgbm.Booster(params, train)
+        for index, test in enumerate(tests):
+            booster.add_valid(test, str(index))
+        outputs: list[NDArray] = []
+
+        # A metric is the public way to read the predictions that LightGBM updates.
+        def record(predictions: NDArray, dataset: "Dataset") -> tuple[str, float, bool]:
+            outputs.append(predictions.copy())
+            return "", 0.0, False
+
+        for start, stop in pairwise([0, *values]):
+            for _ in range(start, stop):
+                booster.update()
+            booster.eval_valid(record)
+            yield outputs[:]
+            outputs.clear()
+
+    def iter_truncated(
+        self, model: BaseEstimator, counts: Sequence[int], X: Features, params: Params
+    ) -> Iterator[NDArray]:
+        return (model.predict(X, num_iteration=count, **params) for count in counts)
+
+
+def _get_native_params(model: BaseEstimator) -> Params:
+    params = omit_none(model.get_params())
+    del params["n_estimators"], params["importance_type"]
+    thread_count = params.pop("n_jobs", None)
+    if thread_count is None:
+        thread_count = joblib.cpu_count(only_physical_cores=True)
+    elif thread_count < 0:
+        thread_count = max(1, joblib.cpu_count() + 1 + thread_count)
+    return {
+        "objective": "regression",
+        **params,
+        "num_threads": thread_count,
+        "metric": "None",
+    }
+
+
+def _get_datasets(params: Params, inputs: PathInputs) -> "list[Dataset]":
+    """Return the binned training set and the test sets."""
+    from lightgbm import Dataset
+
+    key = repr([params.get(name) for name in _DATASET_PARAMS])
+    if key not in inputs.cache:
+        inputs.cache.clear()
+        weights = inputs.params.get("sample_weight")
+        train = Dataset(inputs.X, inputs.y, weight=weights, params=params)
+        tests = [
+            train.create_valid(cast(NDArray, X), params=params) for X in inputs.X_tests
+        ]
+        inputs.cache[key] = [dataset.construct() for dataset in (train, *tests)]
+    return cast("list[Dataset]", inputs.cache[key])
+
+
+class LightGBMSearchAdapter(SearchAdapter):
+    input_params = STOPPING_PARAMS
+
+    def find_overriding_param(self, params: Params, name: str) -> str | None:
+        aliases = next((group for group in _ALIASES if name in group), [name])
+        preferred = aliases[: aliases.index(name)]
+        return next(
+            (alias for alias in preferred if params.get(alias) is not None), None
+        )
+
+    def get_param_names(self, model: BaseEstimator) -> set[str]:
+        return {*model.get_params(), *_NATIVE_PARAMS}
+
+    def set_thread_count(self, model: BaseEstimator, thread_count: int) -> None:
+        params = model.get_params()
+        name = next(name for name in _THREAD_PARAMS if name in params)
+        if (params[name] or 0) <= 0:
+            model.set_params(**{name: thread_count})
+
+    def get_path_strategy(
+        self, model: BaseEstimator, names: Collection[str] = ()
+    ) -> PathStrategy | None:
+        from lightgbm import LGBMRegressor
+
+        if type(model) is not LGBMRegressor:
+            return None
+        alias = self.find_overriding_param(model.get_params(), "n_estimators")
+        return LightGBMPath(alias or "n_estimators")
+
+    def disable_early_stopping(self, model: BaseEstimator) -> BaseEstimator:
+        params = model.get_params()
+        return type(model)(
+            **{k: v for k, v in params.items() if k not in STOPPING_PARAMS}
+        )

@@ -1,0 +1,169 @@
+"""Shared fits of scikit-learn's boosters, forests and Ridge."""
+
+from collections.abc import Collection, Iterator, Sequence
+from copy import copy
+from itertools import islice, pairwise
+from numbers import Real
+from typing import ClassVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+)
+from sklearn.linear_model import Ridge
+from sklearn.utils.validation import check_array, validate_data
+
+from ..._core._typing import Features, FloatArray, Params
+from ._base import SearchAdapter
+from ._path import PathInputs, PathStrategy
+
+
+class StagedPath(PathStrategy):
+    fit_params = "sample_weight", "X_val", "y_val", "sample_weight_val"
+    limited_params: ClassVar = {"warm_start": (False,)}
+
+    def iter_truncated(
+        self, model: BaseEstimator, counts: Sequence[int], X: Features, params: Params
+    ) -> Iterator[NDArray]:
+        stages = model.staged_predict(X, **params)
+        prediction = np.empty(0)
+        for start, stop in pairwise([0, *counts]):
+            # If the model's own rule stopped it, a longer fit stops at the same stage.
+            for prediction in islice(stages, stop - start):  # noqa: B007
+                pass
+            yield prediction
+
+
+class GradientBoostingPath(StagedPath):
+    free_params = """learning_rate loss alpha criterion max_depth max_leaf_nodes
+        max_features subsample min_samples_split min_samples_leaf ccp_alpha
+        min_weight_fraction_leaf min_impurity_decrease validation_fraction
+        n_iter_no_change tol random_state verbose""".split()
+
+
+class HistGradientBoostingPath(StagedPath):
+    param = "max_iter"
+    free_params = """learning_rate loss quantile max_depth max_leaf_nodes max_bins
+        max_features min_samples_leaf l2_regularization categorical_features
+        monotonic_cst interaction_cst early_stopping scoring validation_fraction
+        n_iter_no_change tol random_state verbose""".split()
+
+
+class ForestPath(PathStrategy):
+    """A forest draws its trees' seeds in order, so its first trees are a forest."""
+
+    is_boosted = False
+    free_params = """criterion max_depth min_samples_split min_samples_leaf
+        min_weight_fraction_leaf max_features max_leaf_nodes min_impurity_decrease
+        bootstrap max_samples ccp_alpha monotonic_cst n_jobs random_state
+        verbose""".split()
+    limited_params: ClassVar = {"oob_score": (False,), "warm_start": (False,)}
+
+    def iter_truncated(
+        self, model: BaseEstimator, counts: Sequence[int], X: Features, params: Params
+    ) -> Iterator[NDArray]:
+        part, total = copy(model), np.zeros(())
+        for start, stop in pairwise([0, *counts]):
+            part.estimators_ = model.estimators_[start:stop]
+            total = total + (stop - start) * part.predict(X)
+            yield total / stop
+
+
+class RidgePath(PathStrategy):
+    """Solves the normal equations for each alpha, from one Gram matrix."""
+
+    param, is_boosted = "alpha", False
+    free_params = "fit_intercept", "max_iter", "tol", "random_state"
+    limited_params: ClassVar = {
+        "solver": ("auto", "cholesky"),
+        "copy_X": (True,),
+        "positive": (False,),
+    }
+
+    def get_cost(self, value: float) -> float:
+        return 1
+
+    def is_valid_value(self, value: object) -> bool:
+        return isinstance(value, Real) and 0 <= float(value) < np.inf
+
+    def is_exact(
+        self, model: BaseEstimator, values: Sequence[float], inputs: PathInputs
+    ) -> bool:
+        if (
+            len(values) < 3
+            or sparse.issparse(inputs.X)
+            or not super().is_exact(model, values, inputs)
+        ):
+            return False
+        X = check_array(inputs.X, dtype=[np.float64, np.float32])
+        if X.dtype != np.float64 or X.shape[0] < X.shape[1]:
+            return False
+        inputs.cache["equations"] = equations = _NormalEquations(model, X, inputs)
+        return equations.is_well_conditioned(min(values))
+
+    def iter_predictions(
+        self, model: BaseEstimator, values: Sequence[int], inputs: PathInputs
+    ) -> Iterator[list[NDArray]]:
+        equations = cast(_NormalEquations, inputs.cache["equations"])
+        # One ordinary fit checks the parameters, and its column names the test tables.
+        fitted = self.fit_model(model, values[-1], inputs)
+        tests = [
+            validate_data(fitted, X, reset=False) - equations.X_mean
+            for X in inputs.X_tests
+        ]
+        for alpha in values:
+            coefficients = equations.solve_coefficients(alpha)
+            yield [X @ coefficients + equations.y_mean for X in tests]
+
+
+class _NormalEquations:
+    def __init__(self, model: BaseEstimator, X: FloatArray, inputs: PathInputs) -> None:
+        weights = np.broadcast_to(inputs.params.get("sample_weight", 1.0), len(X))
+        self.X_mean, self.y_mean = (
+            np.average(values, 0, weights) * model.fit_intercept
+            for values in (X, inputs.y)
+        )
+        centered = X - self.X_mean
+        weighted = centered.T * weights
+        self.gram, self.moments = (
+            weighted @ centered,
+            weighted @ (inputs.y - self.y_mean),
+        )
+
+    def is_well_conditioned(self, alpha: float) -> bool:
+        """Return whether rounding errors stay far below 1e-6, whatever the units."""
+        matrix = self.gram + alpha * np.eye(len(self.gram))
+        scales = np.sqrt(matrix.diagonal())
+        return bool(
+            scales.all()
+            and np.linalg.eigvalsh(matrix / np.outer(scales, scales))[0] > 1e-8
+        )
+
+    def solve_coefficients(self, alpha: float) -> FloatArray:
+        factor = cho_factor(
+            self.gram + alpha * np.eye(len(self.gram)), check_finite=False
+        )
+        return cho_solve(factor, self.moments, check_finite=False)
+
+
+_STRATEGIES = {
+    GradientBoostingRegressor: GradientBoostingPath(),
+    HistGradientBoostingRegressor: HistGradientBoostingPath(),
+    RandomForestRegressor: ForestPath(),
+    ExtraTreesRegressor: ForestPath(),
+    Ridge: RidgePath(),
+}
+
+
+class SklearnSearchAdapter(SearchAdapter):
+    def get_path_strategy(
+        self, model: BaseEstimator, names: Collection[str] = ()
+    ) -> PathStrategy | None:
+        return _STRATEGIES.get(type(model))

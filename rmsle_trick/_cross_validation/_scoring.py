@@ -1,0 +1,163 @@
+"""Score the predictions of one fold, by RMSLE and by any other scorers."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer, make_scorer, root_mean_squared_log_error
+
+from .._core._fit_params import take_params
+from .._core._metrics import compute_log_errors, rmsle, rmsle_scorer
+from .._core._reduction import check_metric_inputs
+from .._core._typing import Features, FloatArray, Params, Scorer
+from .._core._utils import warn_user
+from .._core._validation._rows import take_rows
+from ._executor import FoldOutput
+
+Scoring: TypeAlias = str | Scorer | Collection[str] | Mapping[str, str | Scorer] | None
+
+# A fold's rows are summed into this many batches, so that what racing keeps of each
+# candidate does not grow with the rows.
+_BATCH_COUNT = 128
+
+
+class FoldScores(NamedTuple):
+    rmsle: float
+    # The part of the RMSLE that each run of adjacent rows contributes.
+    batches: FloatArray | None
+    # Each scorer's result on the test rows and, on request, on the training rows.
+    scores: list[dict[str, float]]
+    y_pred: ArrayLike | None = None
+
+    def __float__(self) -> float:
+        return self.rmsle
+
+
+def resolve_scorers(scoring: Scoring) -> dict[str, Scorer]:
+    """Return the scorers by name. A single one is named "score"."""
+    if scoring is None or isinstance(scoring, str) or callable(scoring):
+        return {"score": rmsle_scorer if scoring is None else get_scorer(scoring)}
+    if not (scoring and all(isinstance(name, str) for name in scoring)):
+        raise ValueError(
+            f"scoring must be a scorer, or a list or dict by name; got {scoring!r}."
+        )
+    named = (
+        scoring if isinstance(scoring, Mapping) else {name: name for name in scoring}
+    )
+    return {name: get_scorer(scorer) for name, scorer in named.items()}
+
+
+def is_metric_scorer(scorer: Scorer) -> bool:
+    """Return whether it comes from make_scorer, and so needs only predictions."""
+    return type(scorer) is type(rmsle_scorer)
+
+
+def is_rmsle_scorer(scorer: Scorer) -> bool:
+    """Compare by the metric function itself, since its name proves nothing."""
+    references = (
+        make_scorer(metric, greater_is_better=False)
+        for metric in (rmsle, root_mean_squared_log_error)
+    )
+    return is_metric_scorer(scorer) and any(
+        vars(reference).items() <= vars(scorer).items() for reference in references
+    )
+
+
+@dataclass
+class FoldScorer:
+    y: ArrayLike  # In the user's container, for other scorers.
+    targets: FloatArray
+    weights: FloatArray | None
+    has_batches: bool
+    scorers: Mapping[str, Scorer] = field(default_factory=dict)
+    scorer_params: Mapping[str, Params] = field(default_factory=dict)
+    error_score: float | str = "raise"
+    keeps_predictions: bool = False
+
+    def __call__(self, output: FoldOutput) -> FoldScores:
+        test, y_pred = output.rows[0], output.y_pred[0]
+        y, weights = (
+            self.targets[test],
+            None if self.weights is None else self.weights[test],
+        )
+        batches = _compute_batches(y, y_pred, weights) if self.has_batches else None
+        loss = np.nan if batches is None else float(batches.sum())
+        if not math.isfinite(loss):  # rmsle also names any invalid input.
+            loss = rmsle(y, y_pred, sample_weight=weights)
+        scores = [
+            self._apply_scorers(output, part, loss) for part in range(len(output.rows))
+        ]
+        return FoldScores(
+            loss, batches, scores, y_pred if self.keeps_predictions else None
+        )
+
+    def _apply_scorers(
+        self, output: FoldOutput, part: int, loss: float
+    ) -> dict[str, float]:
+        rows, scores = output.rows[part], {}
+        for name, scorer in self.scorers.items():
+            params = self.scorer_params[name]
+            if (
+                scorer is rmsle_scorer
+                and not part
+                and params.get("sample_weight") is self.weights
+            ):
+                scores[name] = -loss
+            elif is_metric_scorer(scorer) or output.model is not None:
+                model = (
+                    _FixedPredictions(output.y_pred[part])
+                    if is_metric_scorer(scorer)
+                    else output.model
+                )
+                params = take_params(params, len(self.targets), rows)
+                score = self._call_scorer(
+                    name, (model, output.X[part], take_rows(self.y, rows)), params
+                )
+                scores |= score if isinstance(score, dict) else {name: float(score)}
+        return scores
+
+    def _call_scorer(self, name: str, arguments: tuple, params: Params) -> float | dict:
+        try:
+            return self.scorers[name](*arguments, **params)
+        except Exception as error:
+            if params and "unexpected keyword argument 'sample_weight'" in str(error):
+                message = (
+                    f"The scorer {name!r} takes no sample_weight, so it is unweighted."
+                )
+                warn_user(f"weights of {name}", UserWarning(message))
+                return self._call_scorer(name, arguments, {})
+            if isinstance(self.error_score, str):
+                raise
+            message = (
+                f"The scorer {name!r} failed, and gives {self.error_score}: {error!r}"
+            )
+            warn_user(f"failure of {name}", UserWarning(message))
+            return self.error_score
+
+
+class _FixedPredictions(RegressorMixin, BaseEstimator):
+    def __init__(self, y_pred: ArrayLike) -> None:
+        self.y_pred = y_pred
+
+    def predict(self, X: Features) -> ArrayLike:
+        return self.y_pred
+
+
+@np.errstate(invalid="ignore")
+def _compute_batches(
+    y_true: FloatArray, y_pred: ArrayLike, weights: FloatArray | None
+) -> FloatArray:
+    y, p = check_metric_inputs(y_true, y_pred)
+    losses = compute_log_errors(y, p.astype(np.float64)).reshape(len(y), -1) ** 2
+    if weights is not None:
+        losses *= (weights / weights.mean())[:, None]
+    batch_count = min(_BATCH_COUNT, len(y))
+    sums = np.add.reduceat(
+        losses, np.arange(batch_count) * len(y) // batch_count
+    ) / len(y)
+    roots = np.sqrt(sums.sum(axis=0))
+    return (sums / np.where(roots > 0, roots, 1)).mean(axis=1)

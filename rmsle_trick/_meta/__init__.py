@@ -1,1 +1,0 @@
-"""Tools for estimators that wrap other estimators."""

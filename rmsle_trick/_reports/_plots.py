@@ -1,0 +1,159 @@
+"""The report and the curve as plots. Every number is computed elsewhere."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from .._core._display import create_axes
+from ._text import (
+    MAX_SHOWN_GROUPS,
+    NOISE_NAMES,
+    format_amount,
+    format_factor,
+    format_label,
+    format_percent,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ._curve import ErrorCurve
+    from ._errors import ErrorReport
+
+    AxesOrPair: TypeAlias = Axes | Sequence[Axes]
+
+
+def plot_report(report: "ErrorReport", ax: "AxesOrPair | None") -> "AxesOrPair":
+    ax = (
+        create_axes(ncols=2, figsize=(11, 4.6), width_ratios=(6, 5))
+        if ax is None
+        else ax
+    )
+    for draw, axes in zip(
+        (_draw_rows, _draw_groups if report.by_group else _draw_bands),
+        np.array(ax, object).ravel(),
+        strict=False,
+    ):
+        draw(report, axes)
+    return ax
+
+
+def plot_curve(curve: "ErrorCurve", ax: "Axes | None") -> "Axes":
+    ax = create_axes() if ax is None else ax
+    ax.plot(curve.rmsle, curve.relative_error, label=NOISE_NAMES[curve.noise])
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    ax.set_xlabel("RMSLE (log units)")
+    ax.set_ylabel(f"{curve.metric.upper()} (% of the target)")
+    ax.set_title("A simulation on these targets, not a conversion")
+    ax.grid(True, alpha=0.3)
+    ax.legend()
+    return ax
+
+
+def _draw_rows(report: "ErrorReport", ax: "Axes") -> None:
+    """Draw on plain axes in log units, labelled in original units."""
+    low, high = report._log_range
+    edges = np.linspace(low, high, len(report._cells) + 1)
+    counts = report._cells.T
+    if report.n_rows <= 2000:
+        centres = (edges[1:] + edges[:-1]) / 2
+        y_indices, x_indices = np.nonzero(counts)
+        areas = 14 * np.sqrt(counts[y_indices, x_indices])
+        ax.scatter(
+            centres[x_indices],
+            centres[y_indices],
+            areas,
+            alpha=0.6,
+            linewidths=0,
+            zorder=2,
+        )
+    else:
+        shown = np.ma.masked_equal(counts, 0)
+        mesh = ax.pcolormesh(
+            edges,
+            edges,
+            shown,
+            norm="log",
+            cmap="viridis_r",
+            vmin=1,
+            vmax=max(10, counts.max()),
+        )
+        ax.figure.colorbar(mesh, ax=ax, label="Rows")
+    margin = 0.03 * (high - low)
+    span = np.array([low - margin, high + margin])
+    ax.plot(span, span, color="black", linewidth=0.8, label="exact")
+    bands = (("half", report.median_factor, "--"), ("9 in 10", report.p90_factor, ":"))
+    for share, size, style in bands:
+        label = f"{share} within a factor of {format_factor(size)}"
+        for shift, name in ((np.log(size), label), (-np.log(size), None)):
+            ax.plot(
+                span, span + shift, style, color="tab:red", linewidth=1.2, label=name
+            )
+    ticks = _compute_ticks(low, high)
+    labels = [_abbreviate_amount(tick) for tick in ticks]
+    ax.set_xticks(np.log1p(ticks), labels)
+    ax.set_yticks(np.log1p(ticks), labels)
+    ax.set(xlim=span, ylim=span, title=f"RMSLE {report.rmsle:.3g}")
+    ax.set_xlabel("Actual (original units, log1p scale)")
+    ax.set_ylabel("Predicted (original units, log1p scale)")
+    ax.legend(loc="upper left", fontsize="small")
+
+
+def _draw_bands(report: "ErrorReport", ax: "Axes") -> None:
+    bands = report.by_size
+    bars = ax.bar(range(len(bands)), [band.rmsle for band in bands], 0.7)
+    shares = [f"{format_percent(band.error_share)} of\nthe error" for band in bands]
+    ax.bar_label(bars, shares, padding=2, fontsize="small")
+    ranges = [
+        f"{_abbreviate_amount(band.low)} to\n{_abbreviate_amount(band.high)}"
+        for band in bands
+    ]
+    ax.set_xticks(range(len(bands)), ranges)
+    ax.set_ylim(0, 1.2 * max(band.rmsle for band in bands) or 1)
+    ax.set(xlabel="Prediction (original units)", ylabel="RMSLE (log units)")
+    ax.set_title("Error by size of prediction")
+
+
+def _draw_groups(report: "ErrorReport", ax: "Axes") -> None:
+    groups = report.by_group[:MAX_SHOWN_GROUPS]
+    bars = ax.barh(range(len(groups)), [group.rmsle for group in groups], 0.7)
+    shares = [f"{format_percent(group.error_share)} of the error" for group in groups]
+    ax.bar_label(bars, shares, padding=3, fontsize="small")
+    labels = [format_label(group.label) for group in groups]
+    ax.set_yticks(range(len(groups)), labels, parse_math=False)
+    ax.set(xlim=(0, 1.5 * groups[0].rmsle or 1), ylim=(len(groups) - 0.5, -0.5))
+    count = len(report.by_group)
+    title = (
+        f"Worst {len(groups)} of {count:,} groups"
+        if count > len(groups)
+        else "Error by group"
+    )
+    ax.set(xlabel="RMSLE (log units)", title=title)
+
+
+def _compute_ticks(low: float, high: float) -> list[float]:
+    """Return round values in original units, spread out between two log values."""
+    from matplotlib.ticker import MaxNLocator
+
+    first, last = np.expm1([low, high])
+    if high - low < 2:
+        ticks = list(MaxNLocator(6).tick_values(first, last))
+    else:
+        steps = (1, 3) if high - low < 6 else (1,)
+        ticks = [0] + [step * 10.0**power for power in range(308) for step in steps]
+    kept: list[float] = []
+    for tick in ticks:
+        is_in_range = first * (1 - 1e-9) <= tick <= last
+        if is_in_range and (
+            not kept or np.log1p(tick) - np.log1p(kept[-1]) > (high - low) / 14
+        ):
+            kept.append(tick)
+    return kept
+
+
+def _abbreviate_amount(value: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if size <= value < 1e12:
+            return f"{format_amount(value / size)}{suffix}"
+    return format_amount(value)

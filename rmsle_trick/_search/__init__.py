@@ -1,1 +1,0 @@
-"""Tuning and comparing models."""
