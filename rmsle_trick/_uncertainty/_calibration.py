@@ -54,6 +54,7 @@ from ._held_out import (
 from ._residuals import (
     Tables,
     compute_bounds,
+    compute_error_spread,
     compute_means,
     fit_interval_tables,
     fit_mean_tables,
@@ -207,7 +208,7 @@ class CalibratedLogRegressor(LogScaleRegressor):
         _check_new_rows(_find_wrapper(self.estimator_), targets, remedy)
         y_pred = _predict_column(self, X, params)
         batch = make_held_out(np.arange(len(targets)), y_pred, targets, weights)
-        check_original_units(batch)
+        check_original_units(batch, compute_error_spread(self._tables))
         self._drift = update_state(self._tables, self._drift, batch)
         return self
 

@@ -15,6 +15,11 @@ _MAX_INFLUENCE = 0.004
 # Summing in another order changes a digest by less than this.
 _DIGEST_TOLERANCE = 1e-13
 _MIN_DISTINCT_TARGETS = 10
+# Fewer targets can follow the log predictions by chance.
+_MIN_CHECKED_ROWS = 10
+# Read as logs, targets must fit within this factor of the calibration's error, which
+# allows for drift, and this many times better than in original units.
+_MAX_LOG_ERROR_RATIO, _MIN_LOG_ADVANTAGE = 1.5, 2.5
 
 
 class HeldOut(NamedTuple):
@@ -72,15 +77,25 @@ def find_extreme_predictions(held_out: HeldOut) -> BoolArray:
     return is_extreme & (is_extreme.sum() <= max(1, len(y) // 100) < len(y))
 
 
-def check_original_units(held_out: HeldOut) -> None:
-    """Refuse fractional targets that match the log predictions far better."""
-    _, y, p, _ = held_out
-    if len(y) < 10 or (y == y.round()).all():
+def check_original_units(batch: HeldOut, log_error_spread: float) -> None:
+    """Refuse targets that match the log predictions as well as real logs do.
+
+    Real targets that fell to that size keep their relative errors, which are then
+    several times `log_error_spread`, the calibration's standard deviation.
+    """
+    y, log_p = batch.y, np.log1p(batch.y_pred)
+    if len(y) < _MIN_CHECKED_ROWS or (y == y.round()).all():
         return
-    if 3 * abs(y - np.log1p(p)).mean() < abs(np.log1p(y) - np.log1p(p)).mean():
+    error_as_logs = np.hypot.reduce(y - log_p) / np.sqrt(len(y))
+    if (
+        error_as_logs < _MAX_LOG_ERROR_RATIO * log_error_spread
+        and error_as_logs < abs(np.log1p(y) - log_p).mean() / _MIN_LOG_ADVANTAGE
+        and error_as_logs < y.std()
+    ):
         raise ValueError(
-            f"y seems to be logged already: its mean is {y.mean():.3g}, against "
-            f"{p.mean():.3g} for the predictions. Pass it in original units."
+            f"y seems to be log-transformed already: its mean is {y.mean():.3g}, "
+            f"against {batch.y_pred.mean():.3g} for the predictions. Pass it in "
+            "original units."
         )
 
 

@@ -122,6 +122,12 @@ def get_bound_residuals(tails: FloatArray, tail: float, upper: bool) -> FloatArr
     )
 
 
+def compute_error_spread(tables: Tables) -> float:
+    """Return the root mean square of the calibration's log errors."""
+    tails, lower, upper = tables["tails"][-1]
+    return np.sqrt(np.average(lower**2 + upper**2, 0, np.diff(tails, prepend=0)) / 2)
+
+
 def _compute_tails(residuals: FloatArray, weights: FloatArray) -> FloatArray:
     """Return tail probabilities, and the lower and upper residual at each.
 

@@ -98,16 +98,24 @@ def test_a_permanent_step_is_followed_without_a_large_overshoot():
     assert max(ratios) < 1.4
 
 
-def test_training_rows_and_logged_targets_are_refused():
+def test_training_rows_and_log_transformed_targets_are_refused():
     X, y = draw_period(np.random.default_rng(0), 3000)
     X_new, y_new = draw_period(np.random.default_rng(1), 100)
     with pytest.raises(ValueError, match=r"own training rows.*newest period"):
         fit_calibrator().update(X, y)
-    with pytest.raises(ValueError, match="logged already"):
+    with pytest.raises(ValueError, match="log-transformed already"):
         fit_calibrator().update(X_new, np.log1p(y_new))
-    # A real collapse to the size of the logs keeps its relative spread.
-    model = fit_calibrator().update(X_new, y_new / 70)
-    assert model.predict_mean(X_new).sum() < y_new.sum() / 2
+
+
+@pytest.mark.parametrize("spread", [0.02, 0.3])
+@pytest.mark.parametrize("slope", [0, 0.1, 2])
+def test_a_real_fall_to_the_size_of_the_logs_is_accepted(slope, spread):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-0.5, 0.5, (1200, 1))
+    y = 140 * rng.lognormal(slope * X[:, 0], spread)  # 3.5% of 140 is log1p(140).
+    model = CalibratedLogRegressor(LINEAR, cv=SHUFFLED).fit(X[:1000], y[:1000])
+    model.update(X[1000:], 0.035 * y[1000:])
+    assert model.predict_mean(X).sum() < y.sum() / 2
 
 
 def test_state_is_bounded_and_predict_is_unchanged():
@@ -145,7 +153,7 @@ def test_a_failed_update_changes_nothing():
     assert pickle.dumps(model) == before
 
 
-def test_zero_weights_and_one_faulty_reading_hardly_count():
+def test_zero_weights_are_ignored_and_one_outlier_has_bounded_influence():
     X, y = draw_period(np.random.default_rng(1), 400, level=0.5)
     expected = fit_calibrator().update(X[1:], y[1:]).predict_mean(X)
     y[0] = 1e12
@@ -217,3 +225,8 @@ def test_a_table_sorted_by_city_keeps_its_total(cv):
     )
     biases = (totals / y[~is_train].sum() - 1).abs()
     assert biases["predict_mean"] < biases["predict"] + 0.03
+    # On the training rows, which have no drift, the means must lift the total.
+    typical, mean = (
+        predict(X[is_train]).sum() for predict in (model.predict, model.predict_mean)
+    )
+    assert typical < mean == pytest.approx(y[is_train].sum(), rel=0.02)
