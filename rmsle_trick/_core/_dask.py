@@ -4,14 +4,14 @@ Dask is imported on use, and only a caller who holds a Dask collection gets here
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._reduction import LossSums, check_metric_inputs, merge_sums
+from ._reduction import LossSums, check_metric_inputs
 from ._typing import DaskCollection, FloatArray
 from ._validation._arrays import (
     InvalidValuesError,
@@ -39,7 +39,7 @@ def sum_partitions(
     arguments = {"y_true": y_true, "y_pred": y_pred}
     arguments |= {} if weights is None else {"sample_weight": weights}
     row_count, parts = _map_reduce(partial(_sum_partition, sum_arrays), arguments)
-    return row_count, merge_sums(parts)
+    return row_count, reduce(LossSums.merge, parts)
 
 
 def read_targets(y: DaskCollection, name: str) -> tuple[DaskCollection, FloatArray]:

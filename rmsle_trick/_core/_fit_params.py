@@ -24,10 +24,7 @@ from ._typing import DaskCollection, Features, FloatArray, IndexArray, Params
 from ._validation._arrays import convert_to_numbers, is_dask_collection
 from ._validation._names import check_output_order
 from ._validation._rows import get_row_count, take_rows
-from ._validation._targets import (
-    check_row_count,
-    check_weights,
-)
+from ._validation._targets import check_weights
 from ._validation_features import is_single_pair, map_validation_features
 
 VALIDATION_PARAMS = "X_val", "y_val", "sample_weight_val"
@@ -64,15 +61,13 @@ def transform_fit_params(
         check_dask_support(regressor, value, name)
     names = resolve_param_names(regressor, method, params)
     _check_validation_params(list(names.values()))
-    converter = _ParamConverter(model, y, inputs)
+    converter = _ParamConverter(model, y, inputs, params.get("X_val", ()))
     for key, name in names.items():
         check_log_params({name: params[key]}, converter.maxima)
         if convert := _CONVERTERS.get(PARAM_ROLES.get(name)):
             params[key] = convert(converter, params[key], key)
     X_val, y_val, weights = (params.pop(name, None) for name in VALIDATION_PARAMS)
     if X_val is not None:
-        if not is_dask_collection(y_val):
-            check_row_count(X_val, y_val, "y_val")
         inputs = inputs._replace(validation=ValidationSet(X_val, y_val, weights))
     return inputs._replace(params=route_regressor_params(wrapper, method, params))
 
@@ -108,22 +103,22 @@ def has_margin(regressor: BaseEstimator, params: Params) -> bool:
 class _ParamConverter:
     """Converts the parameters of one fit according to their roles."""
 
-    def __init__(self, model: BaseEstimator, y: ArrayLike, inputs: FitInputs) -> None:
+    def __init__(
+        self, model: BaseEstimator, y: ArrayLike, inputs: FitInputs, X_val: Features
+    ) -> None:
         self.model, self.y, self.log_y = model, y, cast(FloatArray, inputs.y)
-        self.maxima = cast(FloatArray, inputs.maxima)
+        self.maxima, self.X_val = cast(FloatArray, inputs.maxima), X_val
 
     def convert_targets(
-        self, y: ArrayLike, name: str, X: Features = ()
+        self, y: ArrayLike, name: str, X: Features | None = None
     ) -> FloatArray | tuple:
-        # Boosters recognise the training set by identity.
-        if y is self.y:
-            if not is_dask_collection(y):
-                check_row_count(X, self.log_y, name)
-            return self.log_y
         if isinstance(y, tuple) and not name.endswith(("y_val", "eval_set")):
             return tuple(self.convert_targets(item, name) for item in y)
+        X = self.X_val if X is None else X
         check_output_order(self.y, y, name)
         targets, maxima = check_fit_data(self.model, X, y, name)
+        if y is self.y:  # Boosters recognise the training set by identity.
+            return self.log_y
         if is_log_transformed(targets, self.log_y):
             raise ValueError(
                 f"The targets in {name} seem to be log-transformed already: the "

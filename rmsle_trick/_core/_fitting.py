@@ -22,7 +22,7 @@ from ._routing import resolve_param_names, transform_features
 from ._typing import Features, FloatArray, Params
 from ._validation._arrays import check_not_dask, is_dask_collection
 from ._validation._rows import sample_rows
-from ._validation._targets import check_row_count, read_targets
+from ._validation._targets import read_targets
 from ._validation_features import (
     check_validation_raw,
     check_validation_transformed,
@@ -57,7 +57,13 @@ def check_fit_data(
     if is_dask_collection(y):
         return _dask.read_targets(y, name)
     targets, maxima = read_targets(y, name)
-    check_row_count(X, targets, name)
+    # XGBoost would read twice as many targets as two outputs.
+    shape: tuple[int, ...] = () if is_dask_collection(X) else getattr(X, "shape", ())
+    if shape and shape[0] != len(targets):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {len(targets):,} "
+            f"targets for {shape[0]:,} rows of features. Pass one target per row."
+        )
     if isinstance(regressor, Pipeline) and isinstance(y, pd.Series):
         # A step may align on the index.
         targets = pd.Series(targets, y.index, name=y.name)

@@ -22,6 +22,12 @@ from ._validation._targets import check_has_rows, check_has_weight, check_weight
 
 Averaging = Literal["uniform_average"] | Sequence[float] | NDArray
 
+# One logarithm of a ratio is faster than two, but adding 1 changes each error by 1e-16.
+# Above this mean loss, that is less than the rounding error.
+_MIN_RATIO_LOSS = 1e-6
+# Smaller weights could underflow when multiplied by a loss.
+_MIN_WEIGHT = 1e-100
+
 
 @overload
 def rmsle(
@@ -77,13 +83,11 @@ def rmsle(
     (mean,) = _average_losses(
         _compute_squared_log_ratios, y_true, y_pred, sample_weight
     )
-    # One logarithm is faster than two, but adding 1 changes each error by 1e-16. That
-    # is below the rounding error unless the RMSLE itself is tiny.
-    if (mean.min() if mean.ndim else mean) < 1e-6:
+    if (mean.min() if mean.ndim else mean) < _MIN_RATIO_LOSS:
         (mean,) = _average_losses(
             _compute_squared_errors, y_true, y_pred, sample_weight
         )
-    return _combine_outputs(np.sqrt(mean), multioutput)
+    return _combine_outputs(mean**0.5, multioutput)
 
 
 @overload
@@ -174,7 +178,7 @@ def compute_log_errors(y: FloatArray, p: FloatArray) -> FloatArray:
 
 
 def _clip_predictions(p: FloatArray) -> FloatArray:
-    if p.min() >= 0:
+    if np.minimum.reduce(p, None) >= 0:
         return p
     check_finite(p, "y_pred")
     return np.maximum(p, 0)
@@ -186,8 +190,8 @@ def _compute_squared_errors(y: FloatArray, p: FloatArray) -> tuple[FloatArray]:
 
 
 def _compute_squared_log_ratios(y: FloatArray, p: FloatArray) -> tuple[FloatArray]:
-    ratios = _clip_predictions(p) + 1
-    ratios /= y + 1
+    ratios = _clip_predictions(p) + 1.0
+    ratios /= y + 1.0
     return (np.square(np.log(ratios, out=ratios), out=ratios),)
 
 
@@ -213,7 +217,7 @@ def _average_losses(
     row_count, result = _sum_collections(loss, (), *arguments)
     check_has_rows(row_count, "y_true")
     check_has_weight(result.max_weight, "sample_weight")
-    if result.max_weight < 1e-100 or not result.is_finite():
+    if result.max_weight < _MIN_WEIGHT or not result.is_finite():
         # Weights that sum to at most 1 cannot overflow or underflow.
         _, result = _sum_collections(loss, (result.max_weight, row_count), *arguments)
     if result.sums[0].ndim:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +18,6 @@ from ._validation._targets import (
 
 # Values per block. A few float64 blocks fit in a core's L2 cache together.
 BLOCK_SIZE = 2**15
-# OpenBLAS spreads longer dot products over threads, which stall on a busy machine.
-_MAX_DOT_LENGTH = 10_000
-_UNIT_WEIGHTS = np.ones(BLOCK_SIZE)
 
 # Maps targets and predictions to per-row losses, which are not finite if they are not.
 LossFunction = Callable[[FloatArray, FloatArray], tuple[FloatArray, ...]]
@@ -43,12 +39,13 @@ class LossSums(NamedTuple):
         return LossSums(sums, self.total_weight + other.total_weight, max_weight)
 
     def is_finite(self) -> bool:
-        totals = (total.max() if total.ndim else total for total in self.sums)
-        return all(map(math.isfinite, totals)) and math.isfinite(self.total_weight)
+        for total in self.sums:
+            if not math.isfinite(total.max() if total.ndim else total):
+                return False
+        return math.isfinite(self.total_weight)
 
 
-def merge_sums(parts: list[LossSums]) -> LossSums:
-    return reduce(LossSums.merge, parts) if parts else LossSums([], 0.0, 0.0)
+NO_LOSSES = LossSums([], 0.0, 0.0)
 
 
 def check_metric_inputs(
@@ -56,7 +53,8 @@ def check_metric_inputs(
 ) -> list[NDArray]:
     """Return targets, predictions and any weights as arrays of matching shape."""
     y, p = convert_to_numbers(y_true, "y_true"), convert_to_numbers(y_pred, "y_pred")
-    y, p = (a[:, 0] if a.shape[1:] == (1,) else a for a in (y, p))
+    if y.ndim + p.ndim > 2:
+        y, p = (a[:, 0] if a.shape[1:] == (1,) else a for a in (y, p))
     if y.shape != p.shape:
         raise ValueError(
             "y_true and y_pred must have the same number of rows and outputs; got "
@@ -71,9 +69,8 @@ def check_metric_inputs(
 
 def iter_blocks(*arrays: NDArray) -> Iterator[list[FloatArray]]:
     """Yield the same rows of each array as float64, a cache-sized block at a time."""
-    row_count = len(arrays[0])
-    step = max(1, BLOCK_SIZE * row_count // max(1, arrays[0].size))
-    for start in range(0, row_count, step):
+    step = BLOCK_SIZE // math.prod(arrays[0].shape[1:]) or 1
+    for start in range(0, len(arrays[0]), step):
         yield [np.asarray(a[start : start + step], np.float64) for a in arrays]
 
 
@@ -84,10 +81,11 @@ def sum_losses(
 
     An invalid value makes a sum non-finite, so valid input needs no separate pass.
     """
+    sums = NO_LOSSES
     with np.errstate(all="ignore"):
         try:
-            blocks = iter_blocks(*arrays)
-            sums = merge_sums([_sum_block(loss, weight_divisors, *b) for b in blocks])
+            for block in iter_blocks(*arrays):
+                sums = sums.merge(_sum_block(loss, weight_divisors, *block))
         except InvalidValuesError:
             _check_all_rows(loss, *arrays)  # Counts the rows of every block.
             raise
@@ -97,33 +95,20 @@ def sum_losses(
 
 
 def _sum_block(
-    loss: LossFunction,
-    weight_divisors: tuple[float, ...],
-    y: FloatArray,
-    p: FloatArray,
-    weights: FloatArray | None = None,
+    loss: LossFunction, weight_divisors: tuple[float, ...], *arrays: FloatArray
 ) -> LossSums:
-    if not y.min() >= 0:
+    y, p, *optional = arrays
+    if not np.minimum.reduce(y, None) >= 0:
         check_non_negative(y, "y_true", TARGET_REMEDY)
-    max_weight, total_weight = 1.0, float(len(y))
-    if weights is None:
-        weights = _UNIT_WEIGHTS[: len(y)]
-    else:
-        max_weight = float(check_non_negative(weights, "sample_weight", WEIGHT_REMEDY))
+    if not (optional or weight_divisors):
+        return LossSums(list(map(np.add.reduce, loss(y, p))), len(y), 1.0)
+    weights = optional[0] if optional else np.ones(len(y))
+    max_weight = float(check_non_negative(weights, "sample_weight", WEIGHT_REMEDY))
     for divisor in weight_divisors:
         weights = weights / divisor
-    if weights.base is not _UNIT_WEIGHTS:
-        total_weight = float(weights.sum())
-    sums = [_compute_dot(weights, values) for values in loss(y, p)]
-    return LossSums(sums, total_weight, max_weight)
-
-
-def _compute_dot(weights: FloatArray, values: FloatArray) -> FloatArray:
-    step = _MAX_DOT_LENGTH
-    total = weights[:step].dot(values[:step])
-    for start in range(step, len(values), step):
-        total += weights[start : start + step].dot(values[start : start + step])
-    return total
+    # A dot product would go to OpenBLAS's threads, which stall on a busy machine.
+    sums = [np.einsum("i,i...", weights, values) for values in loss(y, p)]
+    return LossSums(sums, float(weights.sum()), max_weight)
 
 
 def _check_all_rows(loss: LossFunction, *arrays: NDArray) -> None:

@@ -193,19 +193,17 @@ class LogTargetRegressor(LogScaleRegressor):
 
         params = {**fit_params, "sample_weight": sample_weight}
         params.update(X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val)
-        inputs = FitInputs(X, log_y, {}, maxima=maxima)
-        if any(value is not None for value in params.values()):
+        inputs, encoder = FitInputs(X, log_y, {}, maxima=maxima), None
+        has_params = any(value is not None for value in params.values())
+        if has_params or get_adapter(get_final_estimator(regressor)).is_booster:
             inputs = transform_fit_params(self, "fit", regressor, inputs, y, params)
-        if get_adapter(get_final_estimator(regressor)).is_booster:
             inputs = hold_out_validation_set(regressor, inputs, fraction)
-        encoder, inputs = self._prepare_tables(regressor, inputs)
+            encoder, inputs = self._prepare_tables(regressor, inputs)
         self._fit_regressor(regressor, inputs)
 
         self.regressor_, self.encoder_, self.max_prediction_ = regressor, encoder, bound
         self._record_inputs(X, log_y, maxima)
-        self._needs_margin = bool(inputs.params) and has_margin(
-            regressor, inputs.params
-        )
+        self._needs_margin = has_params and has_margin(regressor, inputs.params)
         return self
 
     @available_if(_make_method_check("partial_fit"))
@@ -327,20 +325,13 @@ class LogTargetRegressor(LogScaleRegressor):
         self, regressor: BaseEstimator, inputs: FitInputs
     ) -> "tuple[TableEncoder | None, FitInputs]":
         """Encode X and each validation X for XGBoost, or check that they match."""
-        adapter = get_adapter(regressor)
-        if (
-            adapter.is_booster
-            and is_table(inputs.X)
-            and adapter.takes_encoded_table(regressor)
-        ):
+        if is_table(inputs.X) and get_adapter(regressor).takes_encoded_table(regressor):
             from .._tables import fit_table_encoder
 
             return fit_table_encoder(regressor, inputs)
-        if inputs.params or inputs.validation:
-            columns, is_sparse = get_column_names(inputs.X), sparse.issparse(inputs.X)
-            match = partial(match_training_features, regressor, columns, is_sparse)
-            inputs = map_validation_inputs(match, regressor, inputs)
-        return None, inputs
+        columns, is_sparse = get_column_names(inputs.X), sparse.issparse(inputs.X)
+        match = partial(match_training_features, regressor, columns, is_sparse)
+        return None, map_validation_inputs(match, regressor, inputs)
 
     def _fit_regressor(self, regressor: BaseEstimator, inputs: FitInputs) -> None:
         """A search overrides this, to fit many candidates on the same `inputs`."""

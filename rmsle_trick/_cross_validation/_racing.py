@@ -6,15 +6,26 @@ from .._core._typing import BoolArray, FloatArray
 from ._early_stopping import CandidateRunner
 from ._scoring import FoldScores
 
+# A standard error from fewer batches of rows is too uncertain to decide anything.
 _MIN_BATCHES = 20
+# Standard errors by which a candidate must trail the leader to be eliminated, and by
+# which the winner must then trail it to restore it.
+_ELIMINATION_ERRORS, _RESTORE_ERRORS = 3, 2
+# Once two candidates have confirmed that the other folds are hard, restoring one also
+# takes this factor of RMSLE.
 _RESTORE_MARGIN = 1.2
-# With this many candidates or more, only this share survives each exchangeable fold.
-_MIN_HALVING_CANDIDATES, _SURVIVOR_SHARE = 10, 1 / 3
+# Ordered or grouped folds differ by more than their rows' noise, so this many must
+# agree, and the mean gap must be this many times its spread between folds.
+_MIN_AGREEING_FOLDS, _MIN_GAP_RATIO = 2, 2
+# From this many candidates, only this share survives each exchangeable fold. A quarter
+# is about a tenth faster, but can lose 1% of RMSLE.
+_MIN_RANKED_CANDIDATES, _SURVIVOR_SHARE = 10, 1 / 3
 
 
 def race_candidates(runner: CandidateRunner[FoldScores], exchangeable: bool) -> None:
+    """Run fold after fold on the survivors. `exchangeable` folds are random samples."""
     indices = list(range(runner.candidate_count))
-    prunes_by_rank = exchangeable and len(indices) >= _MIN_HALVING_CANDIDATES
+    prunes_by_rank = exchangeable and len(indices) >= _MIN_RANKED_CANDIDATES
     active = indices
     for fold_count in range(1, len(runner.fold_order)):
         if len(active) > 1:
@@ -28,7 +39,9 @@ def race_candidates(runner: CandidateRunner[FoldScores], exchangeable: bool) -> 
 
 
 def is_significantly_worse(
-    batches: list[FloatArray], exchangeable: bool, threshold: float = 3
+    batches: list[FloatArray],
+    exchangeable: bool,
+    threshold: float = _ELIMINATION_ERRORS,
 ) -> BoolArray:
     """Return which candidates are `threshold` standard errors behind the leader.
 
@@ -41,10 +54,10 @@ def is_significantly_worse(
     is_worse = gaps.sum(axis=0) > threshold * np.linalg.norm(errors, axis=0)
     if exchangeable:
         return is_worse
-    # Other folds differ by more than their rows' noise, so they must also agree.
     agreement_counts = (gaps > threshold * errors).sum(axis=0)
     spread = gaps.std(axis=0, ddof=min(1, len(gaps) - 1))
-    return is_worse & (agreement_counts >= 2) & (gaps.mean(axis=0) > 2 * spread)
+    is_worse &= agreement_counts >= _MIN_AGREEING_FOLDS
+    return is_worse & (gaps.mean(axis=0) > _MIN_GAP_RATIO * spread)
 
 
 def _select_survivors(
@@ -72,21 +85,18 @@ def _find_restorable(runner: CandidateRunner[FoldScores]) -> int | None:
     losses = {index: np.array([v.rmsle for v in values[index]]) for index in indices}
     finished = [i for i in indices if len(losses[i]) == len(runner.fold_order)]
     winner = min(finished, key=lambda index: losses[index].mean(), default=None)
-    # If a second candidate did no better on them, those folds are probably just hard.
     margin = 1 if len(finished) == 1 else _RESTORE_MARGIN
     for index in sorted(set(indices) - set(finished), key=lambda i: losses[i].mean()):
         if winner is None:
             return index
-        own, count = losses[index].mean(), len(losses[index])
+        loss, count = losses[index].mean(), len(losses[index])
         errors = [
             _compute_standard_errors(np.array([v.batches])) for v in values[index]
         ]
         # The winner's other folds are worse than sampling noise explains.
-        bound = margin * own + 2 * np.linalg.norm(errors) / count
-        is_suspect = bound < losses[winner].mean()
-        if is_suspect or own < np.mean(
-            [v.rmsle for v in runner.get_values(winner, count)]
-        ):
+        bound = margin * loss + _RESTORE_ERRORS * np.linalg.norm(errors) / count
+        winner_loss = np.mean([v.rmsle for v in runner.get_values(winner, count)])
+        if bound < losses[winner].mean() or loss < winner_loss:
             return index
     return None
 

@@ -69,6 +69,8 @@ def is_rmsle_scorer(scorer: Scorer) -> bool:
 
 @dataclass
 class FoldScorer:
+    """Reduces a fold's predictions to scores, on the worker."""
+
     y: ArrayLike  # In the user's container, for other scorers.
     targets: FloatArray
     weights: FloatArray | None

@@ -73,6 +73,8 @@ class CandidateFit(NamedTuple):
 
 @dataclass
 class FoldFitter:
+    """Fits the candidates of one fold, stage by stage."""
+
     thread_count: int | None
     # Whether to copy the data for each fit, since a model may change it in place.
     copies_data: bool
@@ -91,14 +93,16 @@ class FoldFitter:
             names = {name for candidate in group for name in candidate.params}
             strategy = get_search_adapter(estimator).get_path_strategy(estimator, names)
             can_share = self.shares_work and (strategy or is_standard(estimator))
-            own_fold = prefix_weights(estimator, fold)
+            prefixed_fold = prefix_weights(estimator, fold)
             if not (stops_early or can_share):
-                fits: Iterator[CandidateFit] = self._fit_separately(group, own_fold)
+                fits: Iterator[CandidateFit] = self._fit_separately(
+                    group, prefixed_fold
+                )
             elif strategy:
                 fits = self._fit_paths(strategy, group, fold)
             elif isinstance(estimator, Pipeline):
                 fits = self._fit_stage(
-                    split_pipeline_params, self._fit_preprocessors, group, own_fold
+                    split_pipeline_params, self._fit_preprocessors, group, prefixed_fold
                 )
             else:
                 fits = self._fit_stage(
@@ -147,6 +151,7 @@ class FoldFitter:
         candidates: list[Candidate],
         fold: Fold,
     ) -> Iterator[CandidateFit]:
+        """Run a stage once per distinct setting, then fit the stages that follow."""
         for group in group_by(
             candidates, lambda c: make_params_key(split_params(c)[0])
         ):
@@ -200,6 +205,7 @@ class FoldFitter:
     def _fit_paths(
         self, strategy: PathStrategy, candidates: list[Candidate], fold: Fold
     ) -> Iterator[CandidateFit]:
+        """Fit once per group of candidates that differ only in `strategy.param`."""
         # Copying an unfitted clone is several times faster than cloning again.
         base = clone_estimator(candidates[0].estimator)
         cache: dict[Hashable, object] = {}
@@ -286,6 +292,8 @@ def _iter_checkpoints(
     """Predict at growing intervals, up to the model's own tree count."""
     limit, counts = int(strategy.get_value(model)), [1]
     while (count := counts[-1]) < limit:
+        # A checkpoint costs a prediction. Each step is at most a fifth of the count, so
+        # that no minimum is missed, and half of the stopping rounds.
         step = min(
             count // 5, max(stopping.rounds // 5, count // 20), stopping.rounds // 2
         )

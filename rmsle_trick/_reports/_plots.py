@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
     AxesOrPair: TypeAlias = Axes | Sequence[Axes]
 
+# With more rows the markers overlap, so a density is drawn.
+_MAX_SCATTER_ROWS = 2000
+
 
 def plot_report(report: "ErrorReport", ax: "AxesOrPair | None") -> "AxesOrPair":
     ax = (
@@ -56,7 +59,7 @@ def _draw_rows(report: "ErrorReport", ax: "Axes") -> None:
     low, high = report._log_range
     edges = np.linspace(low, high, len(report._cells) + 1)
     counts = report._cells.T
-    if report.n_rows <= 2000:
+    if report.n_rows <= _MAX_SCATTER_ROWS:
         centres = (edges[1:] + edges[:-1]) / 2
         y_indices, x_indices = np.nonzero(counts)
         areas = 14 * np.sqrt(counts[y_indices, x_indices])

@@ -17,7 +17,10 @@ from .._core._reduction import (
 from .._core._typing import FloatArray
 
 GRID_SIZE = 120
+# Below this, adding 1 shrinks a ratio by a sixth or more.
 SMALL_TARGET = 5
+# Places the edges between bands to within 0.2% of the rows.
+_EDGE_SAMPLE_SIZE = 100_000
 
 # The top bits of a non-negative float order it: 128 classes per power of two.
 _SHIFT = 45
@@ -73,7 +76,10 @@ class BlockScanner:
 
     def compute_band_edges(self, bands: int, largest: float) -> FloatArray:
         """Return predictions that cut the rows into bands of about equal weight."""
-        rng, sample_share = np.random.default_rng(0), min(1, 100_000 / self.row_count)
+        rng, sample_share = (
+            np.random.default_rng(0),
+            min(1, _EDGE_SAMPLE_SIZE / self.row_count),
+        )
         sample = []
         for _, p, w in self:
             rows = (

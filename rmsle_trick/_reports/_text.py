@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ._groups import GroupError
 
 MAX_SHOWN_GROUPS = 12
+# From this share of small targets, the "1 +" visibly lowers the factors.
+_MAX_SMALL_TARGET_SHARE = 0.25
 NOISE_NAMES = {"normal": "normal noise", "lognormal": "mean-unbiased log-normal noise"}
 
 
@@ -93,7 +95,7 @@ def _format_paragraphs(report: "ErrorReport") -> list[str]:
         f"predicting too low and {format_percent(report.over_share)} from too high."
         + (zeros if report.zero_share else "")
     )
-    if report.small_target_share >= 0.25:
+    if report.small_target_share >= _MAX_SMALL_TARGET_SHARE:
         lines.append(
             f"The factors flatter: they compare 1 + y, and "
             f"{format_percent(report.small_target_share)} of the non-zero targets are "

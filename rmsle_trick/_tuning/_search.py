@@ -1,5 +1,6 @@
 """RMSLESearchCV."""
 
+import operator
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from time import perf_counter
@@ -384,7 +385,12 @@ scorer_, multimetric_
                 f"error was: {errors.get(0, 'the scorer gave NaN.')}"
             )
         if callable(self.refit):
-            best = range(len(candidates))[self.refit(table)]
+            best = operator.index(self.refit(table))
+            if not 0 <= best < len(candidates):
+                raise IndexError(
+                    f"best_index_ index out of range: refit returned {best} for "
+                    f"{len(candidates)} candidates."
+                )
             if self.racing and table["dropped"][best]:
                 raise ValueError(
                     f"refit returned candidate {best}, which racing eliminated. Its "

@@ -1,6 +1,5 @@
 """Checks of targets and weights."""
 
-from collections.abc import Sized
 from numbers import Real
 from typing import overload
 
@@ -12,7 +11,6 @@ from ._arrays import (
     check_finite,
     convert_to_floats,
     convert_to_numbers,
-    is_dask_collection,
     raise_for_invalid_rows,
 )
 
@@ -21,6 +19,8 @@ TARGET_REMEDY = (
     "negative part (such as refunds) separately."
 )
 WEIGHT_REMEDY = "Weights must be 0 or more; 0 leaves a row out."
+# Leaves room for sums below the float32 limit of 3e38.
+_MAX_WEIGHT = 1e30
 
 
 def check_non_negative(values: FloatArray, name: str, remedy: str) -> FloatArray:
@@ -95,14 +95,6 @@ def rescale_weights(weights: NDArray, max_weight: float, name: str) -> NDArray:
     Other weights keep their scale, since a model's penalty is relative to it.
     """
     check_has_weight(max_weight, name)
-    return weights if 1e-30 < max_weight < 1e30 else weights / max_weight
-
-
-def check_row_count(X: object, y: Sized, name: str) -> None:
-    # XGBoost would read twice as many targets as two outputs.
-    shape: tuple[int, ...] = () if is_dask_collection(X) else getattr(X, "shape", ())
-    if shape and shape[0] != len(y):
-        raise ValueError(
-            f"Found inconsistent numbers of samples: {name} has {len(y):,} targets "
-            f"for {shape[0]:,} rows of features. Pass one target per row."
-        )
+    return (
+        weights if 1 / _MAX_WEIGHT < max_weight < _MAX_WEIGHT else weights / max_weight
+    )

@@ -17,8 +17,9 @@ _ADAPTERS = {
     "catboost": CatBoostSearchAdapter(),
     "sklearn": SklearnSearchAdapter(),
 }
-INPUT_PARAMS = {"random_state", "seed"}.union(
-    *(adapter.input_params for adapter in _ADAPTERS.values())
+# The seed decides which rows the wrapper holds out.
+INPUT_PARAMS = {"random_state", "random_seed", "seed"}.union(
+    *((*a.stopping_params, *a.input_params) for a in _ADAPTERS.values())
 )
 
 

@@ -1,6 +1,8 @@
-"""The interface through which a search uses one library of models."""
+"""What a search needs to know of one library of models."""
 
 from collections.abc import Collection, Sequence
+from inspect import signature
+from itertools import chain
 from typing import ClassVar
 
 from sklearn.base import BaseEstimator
@@ -10,30 +12,49 @@ from ._path import PathStrategy
 
 
 class SearchAdapter:
-    """Holds what only a search needs to know of one library."""
+    """Describes a library's parameters. The defaults follow scikit-learn."""
 
-    # The model parameters on which the wrapper's preparation of X and y depends.
+    # Names that the booster knows although its scikit-learn class does not list them.
+    # None means that set_params refuses unknown names itself.
+    native_params: ClassVar[Sequence[str] | None] = None
+    # Groups of names for one parameter, each in the library's order of precedence.
+    aliases: ClassVar[Sequence[Sequence[str]]] = ()
+    # The names of the thread count, by precedence.
+    thread_params: ClassVar[Sequence[str]] = ()
+    # The parameters that ask for early stopping.
+    stopping_params: ClassVar[Sequence[str]] = ()
+    # The others on which the wrapper's preparation of X and y depends.
     input_params: ClassVar[Sequence[str]] = ()
-
-    def find_overriding_param(self, params: Params, name: str) -> str | None:
-        """Return the alias among `params` that the library uses instead of `name`."""
-        return None
-
-    def get_param_names(self, model: BaseEstimator) -> set[str]:
-        """Return the valid names, or none if set_params refuses the others itself."""
-        return set()
-
-    def set_thread_count(self, model: BaseEstimator, thread_count: int) -> None:
-        """Limit the model's threads, unless the user has set their number."""
-        if (getattr(model, "n_jobs", None) or 0) < 0:
-            model.n_jobs = thread_count
 
     def get_path_strategy(
         self, model: BaseEstimator, names: Collection[str] = ()
     ) -> PathStrategy | None:
         """Return the strategy for a search that sets the parameters in `names`."""
-        return None
+        raise NotImplementedError
+
+    def get_param_names(self, model: BaseEstimator) -> set[str]:
+        """Return the valid names, or none if set_params refuses the others itself."""
+        if self.native_params is None:
+            return set()
+        declared = *model.get_params(), *signature(type(model)).parameters
+        return {*declared, *self.native_params, *chain(*self.aliases)}
+
+    def find_overriding_param(self, params: Params, name: str) -> str | None:
+        """Return the alias among `params` that the library uses instead of `name`."""
+        aliases = next((group for group in self.aliases if name in group), [name])
+        preferred = aliases[: aliases.index(name)]
+        return next((a for a in preferred if params.get(a) is not None), None)
+
+    def set_thread_count(self, model: BaseEstimator, thread_count: int) -> None:
+        """Limit the model's threads, unless the user has set their number."""
+        params = model.get_params()
+        name = next(
+            (n for n in self.thread_params if n in params), self.thread_params[-1]
+        )
+        if (params.get(name) or 0) <= 0:
+            model.set_params(**{name: thread_count})
 
     def disable_early_stopping(self, model: BaseEstimator) -> BaseEstimator:
         """Return an unfitted model that does not ask for early stopping."""
-        return model
+        params = model.get_params(deep=False).items()
+        return type(model)(**{k: v for k, v in params if k not in self.stopping_params})

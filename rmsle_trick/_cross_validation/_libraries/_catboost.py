@@ -1,7 +1,6 @@
 """Shared fits and parameter names of CatBoost."""
 
 from collections.abc import Collection, Iterator, Sequence
-from inspect import signature
 from itertools import pairwise
 from typing import ClassVar
 
@@ -31,9 +30,6 @@ class CatBoostPath(PathStrategy):
         bootstrap_type random_seed random_state thread_count
         verbose silent logging_level allow_writing_files""".split()
     limited_params: ClassVar = {"loss_function": ("RMSE",)}
-
-    def __init__(self, param: str) -> None:
-        self.param = param
 
     def get_value(self, model: BaseEstimator) -> int:
         return model.get_params().get(self.param, _DEFAULT_COUNT)
@@ -93,14 +89,8 @@ class CatBoostPath(PathStrategy):
 
 
 class CatBoostSearchAdapter(SearchAdapter):
-    input_params = *STOPPING_PARAMS, "random_seed"
-
-    def get_param_names(self, model: BaseEstimator) -> set[str]:
-        return {*model.get_params(), *signature(type(model)).parameters}
-
-    def set_thread_count(self, model: BaseEstimator, thread_count: int) -> None:
-        if model.get_params().get("thread_count", -1) < 0:
-            model.set_params(thread_count=thread_count)
+    native_params, thread_params = (), ("thread_count",)
+    stopping_params = STOPPING_PARAMS
 
     def get_path_strategy(
         self, model: BaseEstimator, names: Collection[str] = ()
@@ -112,10 +102,4 @@ class CatBoostSearchAdapter(SearchAdapter):
         names = {*names, *model.get_params()}
         return CatBoostPath(
             next((n for n in _COUNT_PARAMS if n in names), "iterations")
-        )
-
-    def disable_early_stopping(self, model: BaseEstimator) -> BaseEstimator:
-        params = model.get_params()
-        return type(model)(
-            **{k: v for k, v in params.items() if k not in STOPPING_PARAMS}
         )

@@ -20,45 +20,6 @@ from ._path import PathInputs, PathStrategy
 if TYPE_CHECKING:
     from lightgbm import Dataset
 
-# Names that the booster knows although its scikit-learn class does not list them.
-_NATIVE_PARAMS = """boosting num_iterations num_boost_round num_round num_trees max_iter
-    eta max_leaves seed num_threads verbose verbosity metric data_sample_strategy
-    min_data_in_leaf min_data min_sum_hessian_in_leaf min_gain_to_split
-    bagging_fraction bagging_freq bagging_seed feature_fraction
-    feature_fraction_bynode colsample_bynode feature_fraction_seed extra_trees
-    early_stopping_round early_stopping_rounds max_delta_step lambda_l1 lambda_l2
-    linear_tree linear_lambda drop_rate max_drop skip_drop uniform_drop
-    xgboost_dart_mode top_rate other_rate min_data_per_group max_cat_threshold
-    cat_l2 cat_smooth max_cat_to_onehot monotone_constraints monotone_penalty
-    monotone_constraints_method interaction_constraints path_smooth max_bin
-    min_data_in_bin use_missing zero_as_missing boost_from_average reg_sqrt
-    alpha fair_c poisson_max_delta_step tweedie_variance_power deterministic
-    force_row_wise force_col_wise use_quantized_grad""".split()
-
-# Each group is in the order of LightGBM's precedence.
-_ALIASES = [
-    group.split()
-    for group in (
-        """num_iterations n_iter nrounds max_iter num_tree num_round num_trees
-        num_rounds num_iteration num_boost_round n_estimators""",
-        "learning_rate eta shrinkage_rate",
-        "num_leaves max_leaves",
-        "boosting boost boosting_type",
-        "seed random_state",
-        "min_data_in_leaf min_data min_child_samples",
-        "min_sum_hessian_in_leaf min_child_weight",
-        "min_gain_to_split min_split_gain",
-        "bagging_fraction subsample",
-        "bagging_freq subsample_freq",
-        "feature_fraction colsample_bytree",
-        "feature_fraction_bynode colsample_bynode",
-        "lambda_l1 reg_alpha",
-        "lambda_l2 reg_lambda",
-        "early_stopping_round early_stopping_rounds",
-    )
-]
-
-_THREAD_PARAMS = "num_threads", "num_thread", "nthread", "nthreads", "n_jobs"
 
 # The allowed parameters that affect binning, or which features are filtered out.
 _DATASET_PARAMS = """max_bin subsample_for_bin min_child_samples min_data_in_leaf
@@ -75,9 +36,6 @@ class LightGBMPath(PathStrategy):
         "objective": ("regression", "regression_l1", "huber", "poisson", "tweedie"),
         "boosting_type": ("gbdt",),
     }
-
-    def __init__(self, param: str) -> None:
-        self.param = param
 
     def rescales_trees(self, model: BaseEstimator) -> bool:
         return "dart" in map(
@@ -159,23 +117,43 @@ def _get_datasets(params: Params, inputs: PathInputs) -> "list[Dataset]":
 
 
 class LightGBMSearchAdapter(SearchAdapter):
-    input_params = STOPPING_PARAMS
-
-    def find_overriding_param(self, params: Params, name: str) -> str | None:
-        aliases = next((group for group in _ALIASES if name in group), [name])
-        preferred = aliases[: aliases.index(name)]
-        return next(
-            (alias for alias in preferred if params.get(alias) is not None), None
+    native_params = """num_threads verbose verbosity metric data_sample_strategy
+        bagging_seed feature_fraction_seed extra_trees linear_tree linear_lambda
+        drop_rate max_drop skip_drop uniform_drop xgboost_dart_mode top_rate other_rate
+        min_data_per_group max_cat_threshold cat_l2 cat_smooth max_cat_to_onehot
+        monotone_constraints monotone_penalty monotone_constraints_method
+        interaction_constraints path_smooth min_data_in_bin use_missing zero_as_missing
+        boost_from_average reg_sqrt alpha fair_c poisson_max_delta_step deterministic
+        tweedie_variance_power force_row_wise force_col_wise
+        use_quantized_grad""".split()
+    aliases: ClassVar = [
+        group.split()
+        for group in """num_iterations n_iter nrounds max_iter num_tree num_round
+            num_trees num_rounds num_iteration num_boost_round n_estimators,
+        learning_rate eta shrinkage_rate,
+        num_leaves max_leaf num_leaf max_leaves max_leaf_nodes,
+        boosting boost boosting_type,
+        seed random_seed random_state,
+        min_data_in_leaf min_data min_samples_leaf min_child_samples min_data_per_leaf,
+        min_sum_hessian_in_leaf min_hessian min_sum_hessian min_child_weight
+            min_sum_hessian_per_leaf,
+        min_gain_to_split min_split_gain,
+        bagging_fraction bagging sub_row subsample,
+        bagging_freq subsample_freq,
+        feature_fraction sub_feature colsample_bytree,
+        feature_fraction_bynode colsample_bynode sub_feature_bynode,
+        lambda_l1 reg_alpha l1_regularization,
+        lambda_l2 lambda reg_lambda l2_regularization,
+        bin_construct_sample_cnt subsample_for_bin,
+        max_bin max_bins,
+        max_delta_step max_leaf_output max_tree_output,
+        early_stopping_round early_stopping n_iter_no_change
+            early_stopping_rounds""".split(
+            ","
         )
-
-    def get_param_names(self, model: BaseEstimator) -> set[str]:
-        return {*model.get_params(), *_NATIVE_PARAMS}
-
-    def set_thread_count(self, model: BaseEstimator, thread_count: int) -> None:
-        params = model.get_params()
-        name = next(name for name in _THREAD_PARAMS if name in params)
-        if (params[name] or 0) <= 0:
-            model.set_params(**{name: thread_count})
+    ]
+    thread_params = "num_threads", "num_thread", "nthread", "nthreads", "n_jobs"
+    stopping_params = STOPPING_PARAMS
 
     def get_path_strategy(
         self, model: BaseEstimator, names: Collection[str] = ()
@@ -186,9 +164,3 @@ class LightGBMSearchAdapter(SearchAdapter):
             return None
         alias = self.find_overriding_param(model.get_params(), "n_estimators")
         return LightGBMPath(alias or "n_estimators")
-
-    def disable_early_stopping(self, model: BaseEstimator) -> BaseEstimator:
-        params = model.get_params()
-        return type(model)(
-            **{k: v for k, v in params.items() if k not in STOPPING_PARAMS}
-        )

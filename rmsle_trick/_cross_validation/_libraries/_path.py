@@ -51,12 +51,14 @@ class PathStrategy:
     default the parameter is a tree count, and a subclass implements `iter_truncated`.
     """
 
-    param = "n_estimators"
     is_boosted: ClassVar[bool] = True
     # The parameters that may have any value, and those limited to some.
     free_params: ClassVar[Sequence[str]]
     limited_params: ClassVar[Mapping[str, tuple[str | bool, ...]]] = {}
     fit_params: ClassVar[Sequence[str]] = ("sample_weight",)
+
+    def __init__(self, param: str = "n_estimators") -> None:
+        self.param = param
 
     def get_value(self, model: BaseEstimator) -> float:
         """Return the value of `param` that the model would use."""

@@ -24,6 +24,11 @@ from ..._core._typing import Features, FloatArray, Params
 from ._base import SearchAdapter
 from ._path import PathInputs, PathStrategy
 
+# With fewer alphas, the Gram matrix and the one checking fit save nothing.
+_MIN_RIDGE_VALUES = 3
+# Of the scaled normal equations. It keeps rounding errors far below 1e-6.
+_MIN_EIGENVALUE = 1e-8
+
 
 class StagedPath(PathStrategy):
     fit_params = "sample_weight", "X_val", "y_val", "sample_weight_val"
@@ -49,7 +54,6 @@ class GradientBoostingPath(StagedPath):
 
 
 class HistGradientBoostingPath(StagedPath):
-    param = "max_iter"
     free_params = """learning_rate loss quantile max_depth max_leaf_nodes max_bins
         max_features min_samples_leaf l2_regularization categorical_features
         monotonic_cst interaction_cst early_stopping scoring validation_fraction
@@ -79,7 +83,7 @@ class ForestPath(PathStrategy):
 class RidgePath(PathStrategy):
     """Solves the normal equations for each alpha, from one Gram matrix."""
 
-    param, is_boosted = "alpha", False
+    is_boosted = False
     free_params = "fit_intercept", "max_iter", "tol", "random_state"
     limited_params: ClassVar = {
         "solver": ("auto", "cholesky"),
@@ -97,7 +101,7 @@ class RidgePath(PathStrategy):
         self, model: BaseEstimator, values: Sequence[float], inputs: PathInputs
     ) -> bool:
         if (
-            len(values) < 3
+            len(values) < _MIN_RIDGE_VALUES
             or sparse.issparse(inputs.X)
             or not super().is_exact(model, values, inputs)
         ):
@@ -138,12 +142,12 @@ class _NormalEquations:
         )
 
     def is_well_conditioned(self, alpha: float) -> bool:
-        """Return whether rounding errors stay far below 1e-6, whatever the units."""
         matrix = self.gram + alpha * np.eye(len(self.gram))
         scales = np.sqrt(matrix.diagonal())
         return bool(
             scales.all()
-            and np.linalg.eigvalsh(matrix / np.outer(scales, scales))[0] > 1e-8
+            and np.linalg.eigvalsh(matrix / np.outer(scales, scales))[0]
+            > _MIN_EIGENVALUE
         )
 
     def solve_coefficients(self, alpha: float) -> FloatArray:
@@ -155,10 +159,10 @@ class _NormalEquations:
 
 _STRATEGIES = {
     GradientBoostingRegressor: GradientBoostingPath(),
-    HistGradientBoostingRegressor: HistGradientBoostingPath(),
+    HistGradientBoostingRegressor: HistGradientBoostingPath("max_iter"),
     RandomForestRegressor: ForestPath(),
     ExtraTreesRegressor: ForestPath(),
-    Ridge: RidgePath(),
+    Ridge: RidgePath("alpha"),
 }
 
 
@@ -167,3 +171,7 @@ class SklearnSearchAdapter(SearchAdapter):
         self, model: BaseEstimator, names: Collection[str] = ()
     ) -> PathStrategy | None:
         return _STRATEGIES.get(type(model))
+
+    def set_thread_count(self, model: BaseEstimator, thread_count: int) -> None:
+        if (getattr(model, "n_jobs", None) or 0) < 0:  # None means one thread.
+            model.n_jobs = thread_count

@@ -19,20 +19,6 @@ from ._path import PathInputs, PathStrategy
 if TYPE_CHECKING:
     from xgboost import DMatrix
 
-# Names that the booster knows although its scikit-learn class does not list them.
-_NATIVE_PARAMS = """eta lambda alpha min_split_loss seed nthread updater refresh_leaf
-    top_k feature_selector sample_type normalize_type rate_drop one_drop skip_drop
-    huber_slope quantile_alpha expectile_alpha tweedie_variance_power
-    max_cached_hist_node seed_per_iteration boost_from_average""".split()
-
-_ALIASES = (
-    ("learning_rate", "eta"),
-    ("gamma", "min_split_loss"),
-    ("reg_alpha", "alpha"),
-    ("reg_lambda", "lambda"),
-    ("random_state", "seed"),
-)
-
 
 class XGBoostPath(PathStrategy):
     """Boosts on a cached binned matrix, without the estimator's per-round callbacks."""
@@ -136,23 +122,27 @@ def _get_matrices(model: BaseEstimator, inputs: PathInputs) -> "list[DMatrix]":
 
 
 class XGBoostSearchAdapter(SearchAdapter):
+    native_params = """nthread updater refresh_leaf top_k feature_selector sample_type
+        normalize_type rate_drop one_drop skip_drop huber_slope quantile_alpha
+        expectile_alpha tweedie_variance_power max_cached_hist_node seed_per_iteration
+        boost_from_average""".split()
+    aliases = (
+        ("learning_rate", "eta"),
+        ("gamma", "min_split_loss"),
+        ("reg_alpha", "alpha"),
+        ("reg_lambda", "lambda"),
+        ("random_state", "seed"),
+    )
+    thread_params = "nthread", "n_jobs"
     input_params = """booster tree_method feature_types enable_categorical callbacks
         early_stopping_rounds""".split()
 
     def find_overriding_param(self, params: Params, name: str) -> str | None:
         """XGBoost does not define which of two aliases it uses."""
-        aliases = next((group for group in _ALIASES if name in group), ())
+        aliases = next((group for group in self.aliases if name in group), ())
         return next(
             (a for a in aliases if a != name and params.get(a) is not None), None
         )
-
-    def get_param_names(self, model: BaseEstimator) -> set[str]:
-        return {*model.get_params(), *_NATIVE_PARAMS}
-
-    def set_thread_count(self, model: BaseEstimator, thread_count: int) -> None:
-        name = "nthread" if "nthread" in getattr(model, "kwargs", ()) else "n_jobs"
-        if (model.get_params()[name] or 0) <= 0:
-            model.set_params(**{name: thread_count})
 
     def get_path_strategy(
         self, model: BaseEstimator, names: Collection[str] = ()
