@@ -26,9 +26,11 @@ _MAX_GROWTH = 1000
 _TINY_TARGET = 0.1
 # Validation targets pass for logs only if they lie this many times below the typical
 # training target, and within this many standard deviations of the typical log.
-_MIN_LOG_DROP, _MAX_LOG_DEVIATIONS = 5, 2
+_MIN_LOG_DROP, _MAX_LOG_DEVIATIONS = 10, 3
 # A single value says nothing of a distribution.
 _MIN_LOG_ROWS = 10
+# Logs of whole numbers invert to within this.
+_WHOLE_TOLERANCE = 1e-6
 
 _LOSS_PARAMS = frozenset(
     "objective loss loss_function eval_metric custom_metric metric scoring".split()
@@ -108,6 +110,8 @@ def is_log_transformed(y_val: DaskCollection, log_y: DaskCollection) -> bool:
     values, logs = (_read_first_output(targets) for targets in (y_val, log_y))
     if len(values) < _MIN_LOG_ROWS or (values == values.round()).all():
         return False
+    if _are_logs_of_counts(values) and _are_logs_of_counts(logs):
+        return True
     log_values = np.log1p(values)
     return bool(
         logs.mean() - log_values.mean() > np.log(_MIN_LOG_DROP)
@@ -153,6 +157,13 @@ def compute_digest(log_y: FloatArray) -> FloatArray:
     """Return the count and the sum of the first output, which ignore the row order."""
     values = np.asarray(log_y)
     return np.array([len(values), (values if values.ndim == 1 else values[:, 0]).sum()])
+
+
+def _are_logs_of_counts(values: FloatArray) -> bool:
+    counts = np.expm1(np.minimum(values, MAX_LOG_VALUE))
+    # Any large float is whole, which proves nothing.
+    is_resolved = float(counts.max()) < 1 / _WHOLE_TOLERANCE
+    return is_resolved and np.allclose(counts, counts.round(), 0, _WHOLE_TOLERANCE)
 
 
 def _read_first_output(targets: DaskCollection) -> FloatArray:

@@ -15,10 +15,9 @@ from ._validation._rows import sample_rows
 _SAMPLE_SIZE, _MAX_COLUMNS, _MIN_ROWS = 1000, 200, 10
 # Columns are compared by these quantiles, which ignore a few extreme values.
 _LEVELS = 0.1, 0.5, 0.9
-# How many times closer to one table than to the other a column must be, to count.
-_MIN_DISTANCE_RATIO = 2
-# A decaying trend may pass through the other range, but with less of its spread.
-_MIN_SPREAD_RATIO = 1 / 3
+# Values that never recur must lie within the wrong table's spread, this many times
+# closer to it, and with this share of that spread. A later period may drift nearby.
+_MIN_DISTANCE_RATIO, _MIN_SPREAD_RATIO = 5, 1 / 3
 
 
 def map_validation_features(
@@ -76,26 +75,37 @@ def check_validation_raw(X_raw: Features, X: Features, X_val: Features) -> None:
 
 def _resembles_other(X_val: Features, expected: Features, other: Features) -> bool:
     """Return whether most columns that tell the two tables apart point to `other`."""
-    quantiles = [_compute_quantiles(table) for table in (X_val, expected, other)]
-    if len({q.shape for q in quantiles}) > 1:
+    samples = [_sample_numbers(table) for table in (X_val, expected, other)]
+    if len({len(sample) for sample in samples}) > 1:
         return False
-    validation, *references = quantiles
-    spreads = np.ptp(references, axis=1)
-    is_changed = abs(references[0] - references[1]).sum(axis=0) > spreads.min(0) / 2
-    to_expected, to_other = abs(references - validation).sum(axis=1)
-    is_other = _MIN_DISTANCE_RATIO * to_other < to_expected
-    is_other &= np.ptp(validation, axis=0) >= _MIN_SPREAD_RATIO * spreads[1]
-    return bool(2 * is_other[is_changed].sum() > is_changed.sum())
+    return sum(map(_compare_column, *samples)) > 0
 
 
-def _compute_quantiles(X: Features) -> FloatArray:
-    """Return shape (n_levels, n_columns), with NaN for a column without numbers."""
+def _compare_column(values: FloatArray, expected: FloatArray, other: FloatArray) -> int:
+    """Return 1 if `values` are like `other`, -1 if not, and 0 if nothing can tell."""
+    if min(map(len, (values, expected, other))) < _MIN_ROWS:
+        return 0
+    quantiles = np.array([np.quantile(c, _LEVELS) for c in (values, expected, other)])
+    spreads = np.ptp(quantiles, axis=1)
+    if abs(quantiles[1] - quantiles[2]).sum() <= spreads[1:].min() / 2:
+        return 0
+    # A value that recurs exactly has had the same preprocessing.
+    in_expected, in_other = (np.isin(values, c).mean() for c in (expected, other))
+    is_discrete = 2 * len(np.unique(other)) < len(other)
+    if in_expected or is_discrete:
+        return 1 if in_other > in_expected else -1
+    to_expected, to_other = abs(quantiles[1:] - quantiles[0]).mean(axis=1)
+    is_closer = to_other < min(spreads[2], to_expected / _MIN_DISTANCE_RATIO)
+    return 1 if is_closer and spreads[0] >= _MIN_SPREAD_RATIO * spreads[2] else -1
+
+
+def _sample_numbers(X: Features) -> list[FloatArray]:
+    """Return the finite numbers in each column of a sample of the rows."""
     sample = sample_rows(X, _SAMPLE_SIZE)
     if sparse.issparse(sample):
         sample = sample[:, :_MAX_COLUMNS].toarray()
     cells = np.asarray(sample, None if isinstance(sample, np.ndarray) else object)
-    if cells.ndim != 2 or len(cells) < _MIN_ROWS:
-        return np.empty((len(_LEVELS), 0))
-    frame = pd.DataFrame(cells[:, :_MAX_COLUMNS], dtype=object)
-    numbers = frame.apply(pd.to_numeric, errors="coerce").astype(float)
-    return numbers.where(np.isfinite(numbers)).quantile(list(_LEVELS)).to_numpy()
+    if cells.ndim != 2:
+        return []
+    numbers = (pd.to_numeric(c, "coerce").astype(float) for c in cells.T[:_MAX_COLUMNS])
+    return [values[np.isfinite(values)] for values in numbers]

@@ -124,7 +124,7 @@ class FoldScorer:
 
     def _call_scorer(self, name: str, arguments: tuple, params: Params) -> float | dict:
         try:
-            return self.scorers[name](*arguments, **params)
+            score = self.scorers[name](*arguments, **params)
         except Exception as error:
             if params and "unexpected keyword argument 'sample_weight'" in str(error):
                 message = (
@@ -139,6 +139,12 @@ class FoldScorer:
             )
             warn_user(f"failure of {name}", UserWarning(message))
             return self.error_score
+        if not np.isfinite(
+            [*score.values()] if isinstance(score, dict) else score
+        ).all():
+            message = f"The scorer {name!r} gave a non-finite score: {score}."
+            warn_user(f"failure of {name}", UserWarning(message))
+        return score
 
 
 class _FixedPredictions(RegressorMixin, BaseEstimator):

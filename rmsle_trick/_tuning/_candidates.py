@@ -91,7 +91,8 @@ def _check_booster_params(
         valid_names = adapter.get_param_names(model) if names else set()
         for name in names if valid_names else ():
             if name not in valid_names:
-                matches = get_close_matches(name, valid_names, 1)
+                matches = get_close_matches(name, model.get_params(), 1)
+                matches = matches or get_close_matches(name, valid_names, 1)
                 hint = "".join(f"Did you mean {match!r}? " for match in matches)
                 raise ValueError(
                     f"Invalid parameter {prefix + name!r}: {type(model).__name__} has "

@@ -47,9 +47,6 @@ def build_cv_results(
             values[key] = error_score
         table.update({f"split{i}_{label}": values[:, i] for i in range(fold_count)})
         table[f"mean_{label}"], table[f"std_{label}"] = values.mean(1), values.std(1)
-        if not np.isfinite(values[was_run]).all() and not failed:
-            message = f"One or more of the {label} scores are non-finite."
-            warn_user(f"non-finite {label}", UserWarning(message))
         if not part:
             table[f"rank_{label}"] = _compute_ranks(values, was_run)
     table["dropped"] = ~was_run.all(axis=1)

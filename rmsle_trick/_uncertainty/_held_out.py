@@ -103,12 +103,12 @@ def matches_training_targets(digest: FloatArray, y: FloatArray) -> bool:
     """Return whether `y` is, in any order, the target of a wrapper's `target_digest_`.
 
     New rows can repeat the targets too: by chance if there are few distinct values, and
-    by design if those are evenly spaced or equally frequent, as days or doses are.
+    by design if those are equally frequent, as days or doses are.
     """
     if not np.allclose(compute_digest(np.log1p(y)), digest, _DIGEST_TOLERANCE, 0):
         return False
     values, counts = np.unique(y, return_counts=True)
     if len(values) < _MIN_DISTINCT_TARGETS:
         return False
-    steps = np.diff(values)
-    return not (np.allclose(steps, steps[0]) or 1 < counts.min() == counts.max())
+    steps, is_balanced = np.diff(values), np.ptp(counts) <= 1
+    return not (is_balanced and (counts.min() > 1 or np.allclose(steps, steps[0])))

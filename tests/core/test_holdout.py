@@ -1,19 +1,28 @@
 """A booster that asks for early stopping gets a validation set."""
 
+from functools import partial
+from typing import ClassVar
+
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostRegressor
 from numpy.testing import assert_array_equal
-from sklearn import clone
+from sklearn import clone, config_context
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 from xgboost.callback import EarlyStopping
 
-from rmsle_trick import CalibratedLogRegressor, LogTargetRegressor
+from rmsle_trick import (
+    CalibratedLogRegressor,
+    GroupTimeSeriesSplit,
+    LogTargetRegressor,
+    RMSLESearchCV,
+    rmsle,
+)
 from tests.support.searches import assert_same_search
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -95,3 +104,57 @@ def test_the_fraction_is_checked_and_none_holds_out_nothing(regression_data):
         LogTargetRegressor(CASES["xgboost"][0], validation_fraction=None).fit(
             *regression_data
         )
+
+
+class RecordingBooster(XGBRegressor):
+    """Records the first feature of its training rows and of its hold-out."""
+
+    calls: ClassVar = []
+
+    def fit(self, X, y, eval_set=None, verbose=None):
+        self.calls.append((X[:, 0], eval_set[0][0][:, 0]))
+        return super().fit(X, y, eval_set=eval_set, verbose=False)
+
+
+@pytest.mark.parametrize("cv", [3, GroupTimeSeriesSplit(3)])
+@pytest.mark.parametrize("in_pipeline", [False, True])
+@pytest.mark.parametrize(
+    "tool", [partial(RMSLESearchCV, param_grid={}), CalibratedLogRegressor]
+)
+def test_the_hold_out_keeps_groups_whole_or_takes_the_last_periods(
+    regression_data, tool, in_pipeline, cv
+):
+    groups = np.random.default_rng(0).integers(40, size=400)
+    X, y = np.c_[groups, regression_data[0]], regression_data[1]
+    model = LogTargetRegressor(RecordingBooster(early_stopping_rounds=2))
+    RecordingBooster.calls.clear()
+    tool(make_pipeline(model) if in_pipeline else model, cv=cv).fit(X, y, groups=groups)
+    # The calibrator adds shuffled folds to folds by period, which count here too.
+    assert len(RecordingBooster.calls) >= 4
+    for train, held_out in RecordingBooster.calls:
+        assert not set(train) & set(held_out)
+        assert cv == 3 or train.max() < held_out.min()
+        assert 0.03 < len(held_out) / len(train) < 0.3
+
+
+def test_weights_that_only_a_scaler_requests_do_not_weight_the_hold_out(
+    regression_data, weights
+):
+    X, y = regression_data
+    with config_context(enable_metadata_routing=True):
+        scaler = StandardScaler().set_fit_request(sample_weight=True)
+        booster = clone(CASES["xgboost"][0]).set_fit_request(sample_weight=False)
+        model = LogTargetRegressor(make_pipeline(scaler, booster)).fit(X, y, weights)
+    _, rows = train_test_split(np.arange(400), test_size=0.1, random_state=3)
+    expected = rmsle(y[rows], model.predict(X[rows]))
+    assert model.regressor_[-1].best_score == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_generator_seeds_the_hold_out(regression_data):
+    booster = clone(CASES["lightgbm"][0]).set_params(
+        random_state=np.random.default_rng(0)
+    )
+    X, y = regression_data
+    assert_array_equal(
+        *(LogTargetRegressor(booster).fit(X, y).predict(X) for _ in range(2))
+    )

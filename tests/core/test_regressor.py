@@ -300,3 +300,21 @@ def test_import_loads_no_heavy_library():
     code = "import sys, rmsle_trick; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"xgboost", "dask", "matplotlib", "tqdm"} & set(loaded)
+
+
+def test_a_plain_fit_enters_few_functions(regression_data):
+    entered = set()
+
+    def record_call(frame, event, argument):
+        module_name, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        if event == "call" and module_name.startswith("rmsle_trick") and name[0] != "<":
+            entered.add((module_name, name))
+
+    model = LogTargetRegressor(Ridge())
+    sys.setprofile(record_call)
+    try:
+        model.fit(*regression_data)
+    finally:
+        sys.setprofile(None)
+    assert 0 < len(entered) <= 25
+    assert len({module_name for module_name, _ in entered}) <= 8

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
@@ -18,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
 from rmsle_trick import CalibratedLogRegressor, LogTargetRegressor, RMSLESearchCV, rmsle
+from rmsle_trick._cross_validation._libraries import get_search_adapter
 from rmsle_trick._cross_validation._libraries._xgboost import XGBoostPath
 from tests.support.searches import assert_same_search
 
@@ -94,6 +96,31 @@ def test_each_fit_has_its_own_callbacks(regression_data):
 def test_an_overridden_alias_is_refused(regression_data, model, name, alias):
     with pytest.raises(ValueError, match=f"{name}' may have no effect.*'{alias}'"):
         RMSLESearchCV(model, {name: [1, 2]}).fit(*regression_data)
+
+
+@pytest.mark.parametrize("name", LGBMRegressor().get_params())
+def test_lightgbm_aliases_follow_the_librarys_precedence(name):
+    adapter = get_search_adapter(LGBM)
+    table = lightgbm.basic._ConfigAliases._get_all_param_aliases().values()
+    expected = next((group for group in table if name in group), [name])
+    if name not in ("objective", "n_jobs"):  # The estimator resolves these itself.
+        actual = next((group for group in adapter.aliases if name in group), [name])
+        assert set(actual) == set(expected)
+        assert actual == expected or name == "n_estimators"
+
+
+@pytest.mark.parametrize(
+    ("alias", "name"),
+    [
+        ("min_samples_leaf", "min_child_samples"),
+        ("lambda", "reg_lambda"),
+        ("sub_feature", "colsample_bytree"),
+        ("min_hessian", "min_child_weight"),
+    ],
+)
+def test_a_rare_lightgbm_alias_is_refused_too(regression_data, alias, name):
+    with pytest.raises(ValueError, match=f"{name}' may have no effect.*'{alias}'"):
+        RMSLESearchCV(LGBMRegressor(**{alias: 1}), {name: [1]}).fit(*regression_data)
 
 
 @pytest.mark.parametrize(

@@ -98,3 +98,19 @@ def test_a_failing_scorer_leaves_the_other_metrics(regression_data):
     assert_allclose(
         search.best_score_, RMSLESearchCV(Ridge(), {}).fit(*regression_data).best_score_
     )
+
+
+def test_a_score_of_nan_gets_a_warning(regression_data):
+    def score(model, X, y):
+        return np.nan if model.alpha == 1 else 0.5
+
+    search = RMSLESearchCV(Ridge(), {"alpha": [1, 2]}, scoring=score)
+    with pytest.warns(UserWarning, match="non-finite score: nan"):
+        assert search.fit(*regression_data).best_params_ == {"alpha": 2}
+
+
+@pytest.mark.parametrize("index", [-1, 2])
+def test_a_refit_index_out_of_range_is_refused(regression_data, index):
+    search = RMSLESearchCV(Ridge(), {"alpha": [1, 2]}, refit=lambda results: index)
+    with pytest.raises(IndexError, match=f"refit returned {index} for 2 candidates"):
+        search.fit(*regression_data)

@@ -148,9 +148,7 @@ class LightGBMSearchAdapter(SearchAdapter):
         max_bin max_bins,
         max_delta_step max_leaf_output max_tree_output,
         early_stopping_round early_stopping n_iter_no_change
-            early_stopping_rounds""".split(
-            ","
-        )
+            early_stopping_rounds""".split(",")
     ]
     thread_params = "num_threads", "num_thread", "nthread", "nthreads", "n_jobs"
     stopping_params = STOPPING_PARAMS
