@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 from sklearn import config_context
-from sklearn.base import BaseEstimator
 
 from .._core._display import create_axes, format_html_table, format_text_table
 from .._core._estimators import clone_estimator
-from .._core._fitting import FitInputs, fit_estimator
-from .._core._routing import prefix_sample_weight
+from .._core._fitting import FitInputs
+from .._core._holdout import use_row_groups
 from .._core._typing import FloatArray, Params, Regressor
+from .._cross_validation._splits import Dataset
+from ._blend import fit_member
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,6 +34,8 @@ class Entry(NamedTuple):
 
 
 class RowDetails(NamedTuple):
+    """What a leaderboard keeps of an entry. Saved files name this class."""
+
     estimator: Regressor  # Not fitted.
     losses: list[float]  # The RMSLE on each fold that ran.
     predictions: FloatArray
@@ -40,13 +43,11 @@ class RowDetails(NamedTuple):
     note: str = ""
     error: str | None = None
 
-
-def fit_row_estimator(row: RowDetails, data: FitInputs) -> Regressor:
-    estimator: BaseEstimator = clone_estimator(row.estimator)
-    with config_context(enable_metadata_routing=False):
-        params = prefix_sample_weight(estimator, data.params)
-        fit_estimator(estimator, data._replace(params=params))
-    return estimator
+    def fit_estimator(self, data: Dataset) -> Regressor:
+        estimator = clone_estimator(self.estimator)
+        with config_context(enable_metadata_routing=False), use_row_groups(data.groups):
+            fit_member(estimator, FitInputs(data.X, data.y, data.fit_params))
+        return estimator
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,14 +62,17 @@ class Leaderboard:
         The first row's estimator, fitted on all rows. It never predicts below 0.
     splitter : str
         The repr of the splitter that made the folds.
+    notes : tuple of str
+        What limits all the scores, such as a time limit. Printed below the table.
     """
 
     entries: tuple[Entry, ...]
     best_estimator_: Regressor
-    # A leaderboard saved by release 0.1 gets these defaults.
+    # A leaderboard saved by an earlier release gets these defaults.
     splitter: str = ""
     _details: Mapping[tuple[str, str], RowDetails] | None = None
-    _data: FitInputs | None = None
+    _data: Dataset | None = None
+    notes: tuple[str, ...] = ()
 
     def get_predictions(self, model: str, target: str = "log") -> FloatArray:
         """Return a row's held-out predictions, like y; NaN where there is none."""
@@ -84,7 +88,7 @@ class Leaderboard:
                 "A saved leaderboard does not hold X and y, so it cannot fit "
                 f"{model!r}. Call get_estimator before saving, and save its result."
             )
-        return fit_row_estimator(row, self._data)
+        return row.fit_estimator(self._data)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the entries, with each one's note, as a pandas DataFrame."""
@@ -116,11 +120,13 @@ class Leaderboard:
 
     def __repr__(self) -> str:
         table = format_text_table(self._format_cells(), left_aligned=(0, 1, 6))
-        return f"Folds: {self.splitter}\n{table}" if self.splitter else table
+        caption = [f"Folds: {self.splitter}"] if self.splitter else []
+        return "\n".join([*caption, table, *self.notes])
 
     def _repr_html_(self) -> str:
         caption = f"<p>Folds: {escape(self.splitter)}</p>" if self.splitter else ""
-        return caption + format_html_table(self._format_cells())
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return caption + format_html_table(self._format_cells()) + notes
 
     def __getstate__(self) -> dict[str, object]:
         # skops cannot store a dict whose keys are tuples.
@@ -154,16 +160,8 @@ class Leaderboard:
 
     def _format_cells(self) -> list[list[str]]:
         notes = list(map(self._format_note, self.entries))
-        header = [
-            "model",
-            "target",
-            "RMSLE",
-            "spread",
-            "gain",
-            "seconds",
-            "note" * any(notes),
-        ]
-        return [header] + [
+        header = ["model", "target", "RMSLE", "spread", "gain", "seconds"]
+        return [[*header, "note" if any(notes) else ""]] + [
             [
                 e.model,
                 e.target,

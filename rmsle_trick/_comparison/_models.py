@@ -1,11 +1,11 @@
-"""The models that compare_models tries: the default set, or the user's own."""
+"""The models that compare_models tries: the default set, and the user's own."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from itertools import repeat
+from typing import Literal, NamedTuple, TypeAlias
 
-from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
 
@@ -17,112 +17,151 @@ from .._core._estimators import (
     iter_nested_params,
 )
 from .._core._log_scale import is_log_target_wrapper
-from .._core._typing import Features, Regressor, Seed
+from .._core._regressor import LogTargetRegressor
+from .._core._typing import Params, Regressor, Seed
 from .._cross_validation._libraries import get_search_adapter
+from .._cross_validation._stages import find_final_model
 from .._tables import TableEncoder
-from . import _ridge
+from ._ridge import MAX_ROWS, ExpandedRidge
 
 Models: TypeAlias = Mapping[str, Regressor] | Sequence[Regressor]
 
 CONSTANT_NAME, BLEND_NAME = "best constant", "blend"
-_STOPPING_ROUNDS = 40
-# Beyond this many rows, the default models trade a little accuracy for linear time.
-_FULL_EFFORT_ROWS = 20_000
+# From this many rows, one fold ranks the models, and a leaf-wise booster dominates.
+LARGE_ROW_COUNT = 30_000
+# A booster stops once its rounds without a gain, times its learning rate, reach this.
+_STOPPING_BUDGET = 2.5
+_MAX_TREES = 2000
+_BOOSTER_PARAMS: dict[str, Params] = {
+    "fast": {"learning_rate": 0.2, "max_depth": 6, "colsample_bylevel": 0.5},
+    "shallow": {
+        "learning_rate": 0.05,
+        "max_depth": 5,
+        "colsample_bylevel": 0.3,
+        "reg_lambda": 10,
+        "subsample": 0.9,
+    },
+    "deep": {
+        "learning_rate": 0.07,
+        "max_depth": 8,
+        "colsample_bynode": 0.5,
+        "max_bin": 128,
+        "min_child_weight": 5,
+        "reg_lambda": 5,
+        "subsample": 0.8,
+    },
+    "leaf-wise": {
+        "learning_rate": 0.05,
+        "grow_policy": "lossguide",
+        "max_depth": 0,
+        "max_leaves": 127,
+        "colsample_bytree": 0.7,
+        "min_child_weight": 20,
+    },
+}
 
 
-class ModelSpec(NamedTuple):
+class ModelCandidate(NamedTuple):
+    """One row of a leaderboard. `model` takes and predicts original units."""
+
+    name: str
+    target: Literal["raw", "log"]
     model: BaseEstimator
+    # Candidates that hold the same encoder share its fit on each fold.
     encoder: TableEncoder | None = None
     stopping_rounds: int | None = None
     note: str = ""
+    # Whether it runs on a sample first, and on all rows only if it wins there.
+    is_sampled: bool = False
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.name, self.target
+
+    def get_steps(self) -> Params:
+        return {"encode": self.encoder or "passthrough", "model": self.model}
 
 
 def create_default_models(
-    X: Features, row_count: int, random_state: Seed
-) -> dict[str, ModelSpec]:
-    """Return models whose errors differ, so that their blend gains."""
-    is_sparse = sparse.issparse(X)
-    # Models that hold the same encoder share its fit on each fold.
-    linear, tree = (
-        None if is_sparse else TableEncoder(output).set_output(transform="default")
-        for output in ("linear", "tree")
-    )
-    excess = max(1, row_count / _FULL_EFFORT_ROWS)
+    encoder: TableEncoder | None, row_count: int, has_time_limit: bool, seed: Seed
+) -> list[ModelCandidate]:
+    """Return raw-target models whose errors differ, by falling value per second.
 
-    def create_booster(encoder: TableEncoder | None, **params: float) -> ModelSpec:
+    `encoder` has linear output, and is None for sparse input.
+    """
+    tree_encoder = encoder and clone_estimator(encoder).set_params(output="tree")
+
+    def create_booster(style: str) -> ModelCandidate:
+        params = _BOOSTER_PARAMS[style]
         model = create_default_regressor().set_params(
-            n_estimators=max(300, round(1200 / excess**0.4)),
-            learning_rate=min(0.25, 0.07 * excess**0.4),
-            subsample=0.8,
-            random_state=random_state,
-            **params,
+            n_estimators=_MAX_TREES, random_state=seed, **params
         )
-        return ModelSpec(model, encoder, _STOPPING_ROUNDS)
+        rounds = round(_STOPPING_BUDGET / params["learning_rate"])
+        step = encoder if style == "shallow" else tree_encoder
+        return ModelCandidate(f"xgboost, {style}", "raw", model, step, rounds)
 
-    def describe_sample(limit: int) -> str:
-        return f"samples {limit:,} rows" if row_count > limit else ""
+    def create_ridge(basis: Literal["splines", "kernel"]) -> ModelCandidate:
+        note = f"samples {MAX_ROWS:,} rows" if row_count > MAX_ROWS else ""
+        model = ExpandedRidge(basis, seed)
+        return ModelCandidate(f"ridge, {basis}", "raw", model, encoder, note=note)
 
-    forest = ExtraTreesRegressor(
-        40, min_samples_leaf=4, max_features=0.8, random_state=random_state
-    )
-    if excess > 1:
-        forest.set_params(bootstrap=True, max_samples=1 / excess)
-    models = {
-        "xgboost, shallow": create_booster(linear, max_depth=4, colsample_bylevel=0.5),
-        "xgboost, deep": create_booster(
-            tree,
-            max_depth=8,
-            colsample_bynode=0.5,
-            max_bin=128,
-            min_child_weight=5,
-            reg_lambda=5,
-        ),
-        "extra trees": ModelSpec(forest, tree, note=describe_sample(_FULL_EFFORT_ROWS)),
-    }
-    if is_sparse:
-        return {**models, "ridge": ModelSpec(Ridge())}
-    for basis in ("splines", "kernel"):
-        model = _ridge.ExpandedRidge(basis, random_state)
-        models[f"ridge, {basis}"] = ModelSpec(
-            model, linear, note=describe_sample(_ridge.MAX_ROWS)
-        )
-    return models
+    is_large = row_count >= LARGE_ROW_COUNT
+    styles = ["fast"] if has_time_limit else []
+    styles += ["leaf-wise"] if is_large else ["shallow", "deep"]
+    models = list(map(create_booster, styles))
+    if encoder is None:
+        models = [ModelCandidate("ridge", "raw", Ridge()), *models]
+    else:
+        models = [create_ridge("splines"), *models, create_ridge("kernel")]
+    return [model._replace(is_sampled=is_large) for model in models]
 
 
-def prepare_user_models(models: Models) -> dict[str, ModelSpec]:
-    if not isinstance(models, (Mapping, list, tuple)) or not models:
+def prepare_user_models(
+    models: Models, argument: str, used_names: Sequence[str]
+) -> list[ModelCandidate]:
+    """Clone and name each model. One that takes the log itself has the log target."""
+    if not isinstance(models, (Mapping, list, tuple)):
         raise ValueError(
-            f"models must be a list or dict of regressors; got {models!r}."
+            f"{argument} must be a list or dict of regressors; got {models!r}."
         )
-    specs: dict[str, ModelSpec] = {}
-    pairs = (
-        models.items() if isinstance(models, Mapping) else ((None, m) for m in models)
-    )
-    for key, model in pairs:
-        for _, part in iter_nested_params(model):
-            if is_log_target_wrapper(part):
-                raise ValueError(
-                    f"models holds a {type(part).__name__}, whose target would be "
-                    "logged twice. Pass the model inside it: both targets are tried "
-                    "for you."
-                )
+    names, candidates = [CONSTANT_NAME, BLEND_NAME, *used_names], []
+    pairs = models.items() if isinstance(models, Mapping) else zip(repeat(None), models)
+    for index, (key, model) in enumerate(pairs):
         if not hasattr(model, "fit"):
-            raise TypeError(f"models must hold regressors; got {model!r}.")
-        name = type(get_final_estimator(model)).__name__ if key is None else str(key)
-        while name in (*specs, CONSTANT_NAME, BLEND_NAME):
-            name += f" #{len(specs) + 1}"
-        specs[name] = _take_over_early_stopping(clone_estimator(model))
-    return specs
+            raise TypeError(f"{argument} must hold regressors; got {model!r}.")
+        name = type(find_final_model(model)[1]).__name__ if key is None else str(key)
+        while name in names:
+            name += f" #{index + 1}"
+        names.append(name)
+        parts = iter_nested_params(get_final_estimator(model))
+        if any(is_log_target_wrapper(part) for _, part in parts):
+            candidates.append(ModelCandidate(name, "log", clone_estimator(model)))
+        else:
+            model, rounds = _take_over_early_stopping(clone_estimator(model))
+            candidates.append(ModelCandidate(name, "raw", model, None, rounds))
+    return candidates
 
 
-def _take_over_early_stopping(model: BaseEstimator) -> ModelSpec:
+def add_log_targets(models: list[ModelCandidate]) -> list[ModelCandidate]:
+    """Return the constant, each model with the log target, and then the raw ones."""
+    constant = ModelCandidate(CONSTANT_NAME, "raw", DummyRegressor())
+    logs = [
+        c._replace(target="log", model=LogTargetRegressor(c.model), is_sampled=False)
+        if c.target == "raw"
+        else c
+        for c in (constant, *models)
+    ]
+    return logs + [model for model in models if model.target == "raw"]
+
+
+def _take_over_early_stopping(model: BaseEstimator) -> tuple[BaseEstimator, int | None]:
     """Replace a booster's own early stopping by that on each fold's held-out rows."""
     prefix, booster = get_final_step(model)
     adapter = get_search_adapter(booster)
     rounds = get_adapter(booster).get_early_stopping_rounds(booster, {})
     if not (rounds and adapter.get_path_strategy(booster)):
-        return ModelSpec(model)
+        return model, None
     booster = adapter.disable_early_stopping(booster)
     if isinstance(model, Pipeline):
         booster = model.set_params(**{prefix.removesuffix("__"): booster})
-    return ModelSpec(booster, stopping_rounds=rounds)
+    return booster, rounds

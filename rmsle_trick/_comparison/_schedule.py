@@ -1,152 +1,237 @@
-"""Decide which rows of a leaderboard run on which folds."""
+"""Decide which candidates run on which folds, within the time limit."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from math import inf
+from time import perf_counter
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
 
-from .._core._regressor import LogTargetRegressor
-from .._core._typing import Params
-from .._cross_validation._early_stopping import (
-    CandidateRunner,
-    EarlyStopping,
-    plan_early_stopping,
-)
+from .._core._typing import FloatArray
+from .._cross_validation._early_stopping import CandidateRunner, plan_early_stopping
 from .._cross_validation._executor import FoldExecutor, FoldOutput
 from .._cross_validation._params import clone_with_params
 from .._cross_validation._racing import is_significantly_worse
 from .._cross_validation._scoring import FoldScorer, FoldScores
-from ._blending import FoldPredictions, fit_blend_weights
-from ._models import CONSTANT_NAME, ModelSpec
+from ._blending import HeldOutPredictions
+from ._models import ModelCandidate
 
-# Every row is a candidate of this Pipeline, so rows with one encoder share its fits.
+# Every candidate sets the steps of this Pipeline.
 TEMPLATE = Pipeline([("encode", "passthrough"), ("model", DummyRegressor())])
+# A candidate this many standard errors behind is unlikely to win on more folds.
 _STANDARD_ERRORS = 2
+# Refit times are estimates, so this share of the limit is no reason to drop a member.
+TIME_TOLERANCE = 0.1
+# The constant is the first candidate, and is never dropped.
+_CONSTANT_INDEX = 0
+
+Runner = CandidateRunner[FoldScores]
 
 
-class Row(NamedTuple):
-    name: str
-    target: Literal["raw", "log"]
-    spec: ModelSpec
-
-    def get_params(self) -> Params:
-        model = self.spec.model
-        encoder = "passthrough" if self.spec.encoder is None else self.spec.encoder
-        return {
-            "encode": encoder,
-            "model": model if self.target == "raw" else LogTargetRegressor(model),
-        }
-
-    def get_early_stopping(self) -> EarlyStopping | None:
-        if self.spec.stopping_rounds is None:
-            return None
-        pipeline = clone_with_params(TEMPLATE, self.get_params())
-        return plan_early_stopping(pipeline, self.spec.stopping_rounds)
-
-    def create_estimator(self, tree_counts: Sequence[int]) -> BaseEstimator:
-        pipeline = clone_with_params(TEMPLATE, self.get_params())
-        if (early_stopping := self.get_early_stopping()) and tree_counts:
-            pipeline.set_params(**{early_stopping.count_param: tree_counts[0]})
-        return pipeline[-1] if self.spec.encoder is None else pipeline
-
-
+@dataclass
 class Comparison:
-    """The schedule of compare_models, which afterwards holds the results."""
+    """The schedule of compare_models, which afterwards holds the results.
 
-    runner: CandidateRunner[FoldScores]
+    Of the executor's splits, the first `fold_count` are the folds. A further one trains
+    on a sample, for the candidates that ask for it.
+    """
 
-    def __init__(
-        self,
-        rows: list[Row],
-        fallbacks: list[Row],
-        scorer: FoldScorer,
-        stops_beaten_rows: bool,
-        exchangeable: bool,
-    ) -> None:
-        """`fallbacks` are the same rows behind an encoder."""
-        self.rows, self.scorer = [*rows, *fallbacks], scorer
-        self.stops_beaten_rows, self.exchangeable = stops_beaten_rows, exchangeable
-        # The indices of the rows that the leaderboard shows.
-        self.indices = list(range(len(rows)))
+    candidates: list[ModelCandidate]
+    # Maps a candidate's index to that of the same model behind an encoder.
+    fallbacks: dict[int, int]
+    scorer: FoldScorer
+    fold_count: int
+    prunes_candidates: bool
+    exchangeable: bool
+    time_limit: float
+    start_time: float
+    # The runner that holds each finished candidate's results, by its index.
+    runners: dict[int, Runner] = field(default_factory=dict)
 
     def run_schedule(self, executor: FoldExecutor[FoldScores]) -> None:
-        rules = {
-            i: rule
-            for i, row in enumerate(self.rows)
-            if (rule := row.get_early_stopping())
+        rules = {}
+        for index, candidate in enumerate(self.candidates):
+            if rounds := candidate.stopping_rounds:
+                pipeline = clone_with_params(TEMPLATE, candidate.get_steps())
+                if rule := plan_early_stopping(pipeline, rounds):
+                    rules[index] = rule
+        self.runner = CandidateRunner(executor, rules, range(self.fold_count))
+        train, _ = executor.splits[self.fold_count - 1]
+        self.refit_ratio = len(self.scorer.targets) / len(train)
+        indices = range(len(self.candidates) - len(self.fallbacks))
+        self._run_first_fold([i for i in indices if not self.candidates[i].is_sampled])
+        for index in indices:
+            if self.candidates[index].is_sampled:
+                self._run_sample(index)
+        self._run_other_folds()
+
+    def get_members(self) -> list[int]:
+        """Return the candidates that ran the most folds without an error."""
+        counts = {
+            index: len(runner.get_results(index))
+            for index, runner in self.runners.items()
+            if runner is self.runner and not runner.has_failed(index)
         }
-        self.runner = runner = CandidateRunner(executor, rules)
-        runner.run_folds(self.indices, 1)
-        self._replace_failed_rows()
-        active = self.indices
-        for fold_count in range(
-            1, len(runner.fold_order) if self.stops_beaten_rows else 0
-        ):
-            runner.run_folds(active, fold_count)
-            active = self._select_unbeaten(
-                [i for i in active if not runner.has_failed(i)]
+        return [index for index in counts if counts[index] == max(counts.values())]
+
+    def select_finalists(self) -> list[int]:
+        """Return the members, or if time is short those whose refit fits into it."""
+        members = self.get_members()
+        seconds = self._get_remaining_seconds() + TIME_TOLERANCE * self.time_limit
+        while self._estimate_refit(members) > seconds and len(members) > 2:
+            weights = self.fit_weights(members)
+            costs = {i: self._estimate_refit([i]) for i in members[1:]}
+            # First drop those that do not fit even alone, then by weight per second.
+            values = [
+                -c if c > seconds else weights.get(i, 0) / c for i, c in costs.items()
+            ]
+            del members[1 + np.argmin(values)]
+        return members
+
+    def fit_weights(self, indices: list[int]) -> dict[int, float]:
+        """Return the non-zero weights of the best blend of these candidates."""
+        weights = self.get_predictions(indices).fit_weights().tolist()
+        return {i: weight for i, weight in zip(indices, weights, strict=True) if weight}
+
+    def get_predictions(self, indices: list[int]) -> HeldOutPredictions:
+        """Return these candidates' predictions for the folds that they have run."""
+        runner, targets = self.runners[indices[0]], self.scorer.targets
+        values = [runner.get_values(index) for index in indices]
+        tests = [runner.executor.splits[fold][1] for fold in runner.fold_order]
+        tests = tests[: len(values[0])]
+        rows = np.concatenate(tests)
+        y_pred = [np.asarray(v.y_pred, float) for folds in values for v in folds]
+        logs = np.log1p(np.concatenate(y_pred, axis=None).clip(0))
+        logs = logs.reshape(len(indices), *targets[rows].shape)
+        errors = logs - np.log1p(targets[rows])
+        if self.scorer.weights is not None:
+            errors = np.einsum(
+                "ij...,j->ij...", errors, self.scorer.weights[rows] ** 0.5
             )
-        runner.run_folds(active)
-        if any(map(runner.has_failed, active)):  # It may have been the reason to stop.
-            runner.run_folds(self.indices)
+        fold_indices = np.repeat(range(len(tests)), list(map(len, tests)))
+        return HeldOutPredictions(rows, fold_indices, logs, errors)
+
+    def score_folds(
+        self, held_out: HeldOutPredictions, logs: FloatArray
+    ) -> list[FoldScores]:
+        """Score log-transformed predictions for the rows of `held_out`, by fold."""
+        masks = (held_out.fold_indices == i for i in np.unique(held_out.fold_indices))
+        return [
+            self.scorer(FoldOutput([held_out.rows[m]], [], [np.expm1(logs[m])], None))
+            for m in masks
+        ]
+
+    def _run_first_fold(self, indices: list[int]) -> None:
+        """Run all at once, or under a time limit one by one while they may fit."""
+        if self.time_limit == inf:
+            self._run_with_fallbacks(indices, inf)
+            return
+        for index in indices:
+            # The new candidate may need a refit too.
+            seconds = self._get_spare_seconds() / (1 + self.refit_ratio)
+            if len(self.get_members()) < 2 or seconds > self._estimate_fold(index):
+                self._run_with_fallbacks([index], seconds)
+
+    def _run_with_fallbacks(self, indices: list[int], max_seconds: float) -> None:
+        """Run the first fold. A model that fails gets an encoder, if that helps."""
+        runner, names = self.runner, [candidate.name for candidate in self.candidates]
+        runner.run_folds(indices, 1, max_seconds)
+        failed = {names[i] for i in indices if runner.has_failed(i)}
+        tried = {
+            i: j
+            for i, j in self.fallbacks.items()
+            if i in indices and names[i] in failed
+        }
+        runner.run_folds(tried.values(), 1, max_seconds)
+        failed = {names[j] for j in tried.values() if runner.has_failed(j)}
+        for i in indices:
+            self.runners[i if names[i] in failed else tried.get(i, i)] = runner
+
+    def _run_sample(self, raw: int) -> None:
+        """Compare both targets on the sample. If the raw one wins, run it in full."""
+        log = self.find_log_index(raw)
+        if log is None or self._get_spare_seconds() < self._estimate_fold(log):
+            return
+        rules = {i: r for i, r in self.runner.early_stopping.items() if i in (raw, log)}
+        runner = CandidateRunner(self.runner.executor, rules, [self.fold_count])
+        runner.run_folds([raw, log])
         runner.select_tree_counts()
+        self.runners[raw] = runner
+        if not (runner.has_failed(raw) or runner.has_failed(log)):
+            scores = runner.get_values(log), runner.get_values(raw)
+            if self._find_dominated(scores)[0]:
+                self._run_first_fold([raw])
 
-    def get_predictions(self, indices: list[int]) -> list[FoldPredictions]:
-        """Return these rows' held-out predictions, for the folds that all have run."""
-        splits, output_shape = (
-            self.runner.executor.splits,
-            self.scorer.targets.shape[1:],
+    def _run_other_folds(self) -> None:
+        runner = self.runner
+        active = everything = self.get_members()
+        is_stepwise = self.prunes_candidates or self.time_limit < inf
+        for fold_count in range(2, self.fold_count + 1):
+            if self.prunes_candidates:
+                active = self._select_survivors(active)
+            seconds = self._get_spare_seconds()
+            if seconds < sum(map(self._estimate_fold, active)):
+                break
+            runner.run_folds(active, fold_count if is_stepwise else None, seconds)
+            if any(map(runner.has_failed, active)):
+                # The failed candidate may have been the reason to prune others.
+                runner.run_folds(everything, fold_count)
+                active = self.get_members()
+        has_time = self._get_spare_seconds() > sum(map(self._estimate_fold, active))
+        runner.select_tree_counts(fits_again=has_time)
+
+    def _select_survivors(self, indices: list[int]) -> list[int]:
+        """Drop the candidates that the blend so far dominates and does not use."""
+        members = [i for i in indices if self.candidates[i].target == "log"]
+        held_out = self.get_predictions(members)
+        weights = held_out.fit_weights()
+        blend = self.score_folds(held_out, np.tensordot(weights, held_out.logs, 1))
+        dominated = self._find_dominated([*map(self.runner.get_values, indices), blend])
+        required = {_CONSTANT_INDEX, *np.array(members)[weights > 0]}
+        return [i for k, i in enumerate(indices) if i in required or not dominated[k]]
+
+    def _find_dominated(self, scores: Sequence[list[FoldScores]]) -> list[bool]:
+        """Given each model's scores by fold, return which are behind the best."""
+        folds = zip(*scores, strict=True)
+        batches = [np.array([score.batches for score in fold]) for fold in folds]
+        return list(
+            is_significantly_worse(batches, self.exchangeable, _STANDARD_ERRORS)
         )
-        folds = zip(
-            self.runner.fold_order, *map(self.runner.get_values, indices), strict=False
-        )
-        return [
-            FoldPredictions(
-                splits[fold][1],
-                np.log1p(
-                    [np.reshape(v.y_pred, (-1, *output_shape)).clip(0) for v in values],
-                    dtype=float,
-                ),
-            )
-            for fold, *values in folds
-        ]
 
-    def score_predictions(
-        self, fold: FoldPredictions, y_pred: np.ndarray
-    ) -> FoldScores:
-        return self.scorer(FoldOutput([fold.rows], [], [y_pred], None))
+    def find_log_index(self, index: int) -> int | None:
+        """Return the finished candidate with the same model and the log target."""
+        key = self.candidates[index].name, "log"
+        return next((i for i in self.runners if self.candidates[i].key == key), None)
 
-    def _replace_failed_rows(self) -> None:
-        """Use a model's fallback rows if only its own rows fail on the first fold."""
-        fallbacks = range(len(self.indices), len(self.rows))
-        failed = {self.rows[i].name for i in self.indices if self.runner.has_failed(i)}
-        tried = [index for index in fallbacks if self.rows[index].name in failed]
-        self.runner.run_folds(tried, 1)
-        still_failed = {self.rows[i].name for i in tried if self.runner.has_failed(i)}
-        replacements = {
-            self.rows[i][:2]: i for i in tried if self.rows[i].name not in still_failed
+    def _get_remaining_seconds(self) -> float:
+        return self.start_time + self.time_limit - perf_counter()
+
+    def _get_spare_seconds(self) -> float:
+        """Return the time that would remain after refitting the blend so far."""
+        if self.time_limit == inf or not (members := self.get_members()):
+            return self.time_limit
+        used = list(self.fit_weights(members))
+        return self._get_remaining_seconds() - self._estimate_refit(used)
+
+    def _estimate_refit(self, indices: list[int]) -> float:
+        seconds = sum(self.runner.get_results(i)[0].fit_time for i in indices)
+        return seconds * self.refit_ratio
+
+    def _estimate_fold(self, index: int) -> float:
+        """Return the seconds that one more fold of this candidate needs.
+
+        A new model is taken to be as slow as the slowest so far, unless it can be
+        interrupted.
+        """
+        results = {i: self.runner.get_results(i) for i in self.runners}
+        seconds = {
+            i: r[-1].fit_time + r[-1].score_time for i, r in results.items() if r
         }
-        self.indices = [replacements.get(self.rows[i][:2], i) for i in self.indices]
-
-    def _select_unbeaten(self, indices: list[int]) -> list[int]:
-        """Drop the rows that the blend so far clearly beats, unless it needs them."""
-        members = [i for i in indices if self.rows[i].target == "log"]
-        if not members:
-            return indices
-        folds = self.get_predictions(members)
-        weights = fit_blend_weights(
-            folds, np.log1p(self.scorer.targets), self.scorer.weights
-        )
-        blend = [self.score_predictions(f, f.blend_predictions(weights)) for f in folds]
-        by_fold = zip(*map(self.runner.get_values, indices), blend, strict=True)
-        batches = [np.array([scores.batches for scores in fold]) for fold in by_fold]
-        is_beaten = is_significantly_worse(batches, self.exchangeable, _STANDARD_ERRORS)
-        needed = np.array(members)[weights > 0].tolist()
-        return [
-            index
-            for index, is_out in zip(indices, is_beaten, strict=False)
-            if not is_out or index in needed or self.rows[index].name == CONSTANT_NAME
-        ]
+        for known in (index, self.find_log_index(index)):
+            if known in seconds:
+                return seconds[known]
+        seconds.pop(_CONSTANT_INDEX)
+        select = min if index in self.runner.early_stopping else max
+        return select(seconds.values())

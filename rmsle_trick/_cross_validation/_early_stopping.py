@@ -4,7 +4,7 @@ Each fold stops by itself, so the folds' learning curves differ in length. A cur
 extended by fitting again only if the others promise a real gain beyond its end.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic, NamedTuple, SupportsFloat, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from ._stages import find_final_model
 # A fold's reduced predictions. As a float, it is the loss.
 T = TypeVar("T", bound=SupportsFloat)
 
+# A smaller gain in the mean loss does not repay fitting a fold again.
 _MIN_RELATIVE_GAIN = 1e-3
 
 
@@ -42,25 +43,37 @@ def plan_early_stopping(estimator: BaseEstimator, rounds: int) -> EarlyStopping 
 
 
 class CandidateRunner(Generic[T]):
-    """Runs candidates on folds. Those with an entry in `early_stopping` stop early."""
+    """Runs candidates on `folds`, or on all. Those in `early_stopping` stop early."""
 
     def __init__(
-        self, executor: FoldExecutor[T], early_stopping: Mapping[int, EarlyStopping]
+        self,
+        executor: FoldExecutor[T],
+        early_stopping: Mapping[int, EarlyStopping],
+        folds: Sequence[int] | None = None,
     ) -> None:
         self.executor, self.early_stopping = executor, early_stopping
         self.candidate_count = len(executor.context.candidates)
         # In a time series the last fold trains on the most rows, so it goes first.
-        self.fold_order = list(reversed(range(len(executor.splits))))
+        self.fold_order = list(reversed(folds or range(len(executor.splits))))
 
-    def run_folds(self, indices: Iterable[int], fold_count: int | None = None) -> None:
-        """Run the first `fold_count` folds, or all, where they have not run yet."""
+    def run_folds(
+        self,
+        indices: Iterable[int],
+        fold_count: int | None = None,
+        max_seconds: float = np.inf,
+    ) -> None:
+        """Run the first `fold_count` folds, or all, where they have not run yet.
+
+        `max_seconds` limits each fit that stops early.
+        """
         requests: dict[tuple[int, int], Request] = {}
         for index in indices:
             request: Request = {}
             if index in self.early_stopping:
                 rounds = self.early_stopping[index].rounds
                 counts, means = self._get_mean_curve(index)
-                request = StoppingRule(rounds, counts[means.argmin()] if counts else 0)
+                min_count = counts[means.argmin()] if counts else 0
+                request = StoppingRule(rounds, min_count, max_seconds)
             keys = ((index, fold) for fold in self.fold_order[:fold_count])
             requests |= {
                 key: request for key in keys if key not in self.executor.results
@@ -83,11 +96,15 @@ class CandidateRunner(Generic[T]):
         results = self.get_results(index)[:fold_count]
         return [result.values[min(best, len(result.values) - 1)] for result in results]
 
-    def select_tree_counts(self) -> None:
-        """Reduce every result to one value, at a tree count common to all folds."""
-        fold_count = len(self.fold_order)
+    def select_tree_counts(self, fits_again: bool = True) -> None:
+        """Reduce every result to one value, at a tree count common to all folds.
+
+        With `fits_again`, it extends short curves and refits approximate results.
+        """
         complete = [
-            i for i in self.early_stopping if len(self.get_results(i)) == fold_count
+            index
+            for index in self.early_stopping
+            if fits_again and len(self.get_results(index)) == len(self.fold_order)
         ]
         self.executor.run_fits(
             {k: v for i in complete for k, v in self._iter_extensions(i)}

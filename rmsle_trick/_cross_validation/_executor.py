@@ -29,6 +29,9 @@ from ._stages import Candidate, Fold
 
 T = TypeVar("T")
 
+# Each task repeats its fold's preprocessing, so there are only enough to balance load.
+_TASKS_PER_WORKER = 3
+
 
 class FoldOutput(NamedTuple):
     """One candidate's predictions: for the test rows, then any training rows."""
@@ -160,9 +163,8 @@ class FoldExecutor(Generic[T]):
 
     def _make_tasks(self, requests: Mapping[tuple[int, int], Request]) -> list[Task]:
         fold_indices = list(dict.fromkeys(fold for _, fold in requests))
-        # Each task repeats its fold's preprocessing, so make only enough of them to
-        # balance the load.
-        task_count = 1 if self.worker_count == 1 else 3 * self.worker_count
+        worker_count = self.worker_count
+        task_count = 1 if worker_count == 1 else _TASKS_PER_WORKER * worker_count
         tasks = []
         for fold in fold_indices:
             step = ceil(task_count / len(fold_indices))
@@ -171,12 +173,12 @@ class FoldExecutor(Generic[T]):
             ]
             groups = list(filter(None, groups))
             for offset in range(min(step, len(groups))):
-                own = {
+                task_requests = {
                     i: requests[i, fold]
                     for group in groups[offset::step]
                     for i in group
                 }
-                tasks.append(Task(fold, self.splits[fold], own))
+                tasks.append(Task(fold, self.splits[fold], task_requests))
         return tasks
 
     def _run_tasks(
@@ -186,26 +188,30 @@ class FoldExecutor(Generic[T]):
             for task in tasks:
                 yield from _iter_results(self.context, task, None)
             return
-        slots = self.worker_count if self.client is None else self.client.nthreads()
+        concurrency = (
+            self.worker_count if self.client is None else self.client.nthreads()
+        )
         for results, warning_log in self.parallel(
-            delayed(_run_task)(self.remote_context, task, slots) for task in tasks
+            delayed(_run_task)(self.remote_context, task, concurrency) for task in tasks
         ):
             issue_warnings(warning_log)
             yield from results.items()
 
 
 def _run_task(
-    context: EvaluationContext[T], task: Task, slots: int | dict[str, int]
+    context: EvaluationContext[T], task: Task, concurrency: int | dict[str, int]
 ) -> tuple[FitResults[T], WarningLog]:
-    """Run on a worker. `slots` counts concurrent tasks: in all, or per Dask worker."""
-    if isinstance(slots, dict):
+    """Run on a worker. `concurrency` counts tasks: in all, or per Dask worker."""
+    if isinstance(concurrency, dict):
         from distributed import get_worker
 
         host = urlsplit(get_worker().address).hostname
-        slots = sum(
-            n for address, n in slots.items() if urlsplit(address).hostname == host
+        concurrency = sum(
+            n
+            for address, n in concurrency.items()
+            if urlsplit(address).hostname == host
         )
-    thread_count = max(1, joblib.cpu_count() // max(1, slots))
+    thread_count = max(1, joblib.cpu_count() // max(1, concurrency))
     with record_warnings() as warning_log:
         return dict(_iter_results(context, task, thread_count)), warning_log
 
@@ -213,6 +219,7 @@ def _run_task(
 def _iter_results(
     context: EvaluationContext[T], task: Task, thread_count: int | None
 ) -> Iterator[tuple[tuple[int, int], FitResult[T]]]:
+    """Take the task's fold out of the data, and fit its candidates on it."""
     estimator, (X, y, params, groups), (train, test) = (
         context.estimator,
         context.data,
@@ -255,10 +262,11 @@ def _reduce_fit(
     fit: CandidateFit,
     stopping: StoppingRule | None,
 ) -> FitResult[T]:
+    """Reduce each of the fit's predictions, until the stopping rule is met."""
     result: FitResult[T] = FitResult(fit_time=fit.fit_time, fit_count=fit.fit_count)
     start, error, losses = perf_counter(), fit.error, []
     try:
-        for outputs, model, tree_count, is_exact in fit.predictions:
+        for outputs, model, tree_count, is_exact, is_incremental in fit.predictions:
             result.is_exact = is_exact
             result.values.append(
                 context.reduce(FoldOutput(rows, X_tests, outputs, model))
@@ -266,7 +274,9 @@ def _reduce_fit(
             if stopping is not None:
                 result.tree_counts.append(tree_count)
                 losses.append(float(cast(SupportsFloat, result.values[-1])))
-                if stopping.is_met(result.tree_counts, losses):
+                seconds = fit.fit_time + perf_counter() - start
+                is_late = is_incremental and seconds > stopping.max_seconds
+                if is_late or stopping.is_met(result.tree_counts, losses):
                     break
     except Exception as late_error:
         error = late_error

@@ -59,6 +59,8 @@ class Prediction(NamedTuple):
     tree_count: int = 0
     # Whether a separate fit with that tree count gives the same outputs.
     is_exact: bool = True
+    # Whether the next prediction needs further fitting.
+    is_incremental: bool = False
 
 
 class CandidateFit(NamedTuple):
@@ -299,9 +301,10 @@ def _iter_checkpoints(
         )
         counts.append(min(count + max(1, step), limit))
     is_exact = strategy.is_exact(model, [limit], inputs)
+    is_incremental = is_exact and strategy.is_incremental
     iter_path = strategy.iter_predictions if is_exact else strategy.iter_truncated_fits
     for count, outputs in zip(counts, iter_path(model, counts, inputs), strict=False):
-        yield Prediction(list(outputs), None, count, is_exact)
+        yield Prediction(list(outputs), None, count, is_exact, is_incremental)
 
 
 def _mark_inexact(fit: CandidateFit) -> CandidateFit:

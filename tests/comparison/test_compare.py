@@ -19,7 +19,6 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
-    ShuffleSplit,
     cross_val_predict,
     cross_val_score,
 )
@@ -33,11 +32,11 @@ from rmsle_trick import (
     CalibratedLogRegressor,
     LogTargetRegressor,
     RMSLESearchCV,
+    TableEncoder,
     compare_models,
     rmsle,
     rmsle_scorer,
 )
-from rmsle_trick._comparison._blending import FoldPredictions, fit_blend_weights
 
 
 def test_scores_are_those_of_cross_val_score(regression_data):
@@ -73,10 +72,10 @@ def make_mixed_columns(rows):
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame])
-def test_default_models_take_a_messy_frame(table):
+def test_default_models_take_mixed_dtypes(table):
     X, y = table(make_mixed_columns(60)), [5, 500, 50] * 20
     board = compare_models(X, y, cv=2, random_state=0)
-    assert len(board.entries) == 12
+    assert len(board.entries) == 10
     assert not any(entry.error for entry in board.entries)
     assert rmsle(y, board.best_estimator_.predict(X)) < 0.2
     unseen = table({**make_mixed_columns(1), "city": ["z"]})
@@ -105,8 +104,6 @@ def test_a_failed_model_keeps_its_row_and_names_stay_text(regression_data):
 @pytest.mark.parametrize(
     ("models", "message"),
     [
-        ([LogTargetRegressor()], "logged twice"),
-        ([TransformedTargetRegressor(func=np.log1p)], "logged twice"),
         ([CatBoostRegressor(cat_features=[0])], "pass a tuple"),
         ([], "list or dict of regressors"),
         (Ridge(), "list or dict of regressors"),
@@ -117,6 +114,16 @@ def test_a_failed_model_keeps_its_row_and_names_stay_text(regression_data):
 def test_invalid_models_are_refused(regression_data, models, message):
     with pytest.raises((ValueError, TypeError), match=message):
         compare_models(*regression_data, models)
+
+
+def solve_blend_weights(logs, y, sample_weight=1):
+    roots = np.sqrt(sample_weight) * np.ones(len(y))
+    weights, _ = nnls(
+        np.vstack([logs * roots[:, None], np.full(logs.shape[1], 1e4)]),
+        np.append(np.log1p(y) * roots, 1e4),
+    )
+    weights[weights < 0.02 * weights.max()] = 0
+    return weights / weights.sum()
 
 
 def test_the_blend_is_scored_with_weights_from_other_folds(regression_data):
@@ -133,12 +140,8 @@ def test_the_blend_is_scored_with_weights_from_other_folds(regression_data):
     logs = np.log1p([board.get_predictions(*row) for row in rows]).T
     expected = np.empty(400)
     for train, test in cv.split(X):
-        weights, _ = nnls(
-            np.vstack([logs[train], np.full(7, 1e4)]),
-            np.append(np.log1p(y[train]), 1e4),
-        )
-        weights[weights < 0.02 * weights.max()] = 0
-        expected[test] = np.expm1(logs[test] @ weights / weights.sum())
+        weights = solve_blend_weights(logs[train], y[train])
+        expected[test] = np.expm1(logs[test] @ weights)
     assert_allclose(board.get_predictions("blend"), expected, rtol=1e-4)
     entry = next(entry for entry in board.entries if entry.model == "blend")
     scores = [rmsle(y[test], expected[test]) for _, test in cv.split(X)]
@@ -174,7 +177,7 @@ def test_a_raw_winner_never_predicts_below_zero():
     assert_allclose(board.best_estimator_.predict([[-5], [5]]), [0, 5])
 
 
-def test_a_beaten_default_row_stops_and_its_gain_uses_common_folds(regression_data):
+def test_a_dominated_default_is_pruned_and_its_gain_uses_common_folds(regression_data):
     X, y = regression_data
     board = compare_models(X, y, random_state=0)
     frame = board.to_frame().set_index(["model", "target"])
@@ -284,11 +287,12 @@ def test_the_original_error_is_shown_if_the_encoder_does_not_help():
         )
 
 
-def test_a_beaten_row_that_the_blend_uses_runs_every_fold():
+def test_a_dominated_candidate_that_the_blend_uses_runs_every_fold(monkeypatch):
+    monkeypatch.setattr("rmsle_trick._comparison._models._MAX_TREES", 150)
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(1500, 2))
+    X = rng.normal(size=(600, 2))
     y = np.exp(
-        5 + np.sin(2 * X[:, 0]) * X[:, 1] + (X[:, 0] > 0.3) + rng.normal(0, 0.02, 1500)
+        5 + np.sin(2 * X[:, 0]) * X[:, 1] + (X[:, 0] > 0.3) + rng.normal(0, 0.02, 600)
     )
     board = compare_models(X, y, cv=3, random_state=0)
     scores = {f"{entry.model} ({entry.target})": entry.rmsle for entry in board.entries}
@@ -296,27 +300,47 @@ def test_a_beaten_row_that_the_blend_uses_runs_every_fold():
     assert max(scores[name] for name in members) > 1.3 * scores["blend (log)"]
 
 
-def test_default_ridge_models_stay_within_the_training_range(regression_data):
+def test_default_ridge_models_stay_close_to_the_training_range(regression_data):
     X, y = regression_data
     model = compare_models(X, y, cv=2, random_state=0).get_estimator("ridge, splines")
-    assert_allclose(model.predict([[1e9, 0, 0], [-1e9, 0, 0]]), [y.max(), y.min()])
+    high, low = np.log1p(model.predict([[1e9, 0, 0], [-1e9, 0, 0]]))
+    margin = np.ptp(np.log1p(y)) / 64
+    assert 0 < high - np.log1p(y.max()) <= margin
+    assert 0 < np.log1p(y.min()) - low <= margin
 
 
-def test_blend_weights_follow_the_row_weights():
-    log_y = np.zeros(4)
-    fold = FoldPredictions(np.arange(4), np.array([[0.0, 0, 1, 1], [1, 1, 0, 0]]))
-    assert_allclose(
-        fit_blend_weights([fold], log_y, np.array([3, 3, 1, 1])), [0.75, 0.25]
-    )
+def test_blend_weights_follow_the_row_weights(regression_data):
+    X, y = regression_data
+    y, weights = y * np.exp(np.abs(X[:, 2])), np.where(np.abs(X[:, 2]) > 1, 9, 1)
+    models = [Ridge(), DecisionTreeRegressor(max_depth=5, random_state=0)]
+    board = compare_models(X, y, models, sample_weight=weights, random_state=0)
+    keys = [entry[:2] for entry in board.entries if entry.model != "blend"]
+    logs = np.log1p([board.get_predictions(*key) for key in keys]).T
+    expected = solve_blend_weights(logs, y, weights)
+    actual = board.get_estimator("blend").weights_
+    names = [f"{name} ({target})" for name, target in keys]
+    assert_allclose([actual.get(name, 0) for name in names], expected, atol=1e-4)
+    assert np.abs(expected - solve_blend_weights(logs, y)).max() > 0.02
 
 
-def test_several_targets_and_a_single_split(regression_data):
+def test_several_targets(regression_data):
     X, y = regression_data
     board = compare_models(X[:99], np.c_[y, y**0.5][:99], cv=2, random_state=0)
     assert not any(entry.error for entry in board.entries)
     assert board.get_estimator("blend").predict(X).shape == (400, 2)
-    board = compare_models(X, y, [Ridge()], cv=ShuffleSplit(1, random_state=0))
-    assert "blend" not in [entry.model for entry in board.entries]
+    assert board.get_predictions("blend").shape == (99, 2)
+
+
+def test_a_single_split_is_blended_with_weights_from_its_other_half(regression_data):
+    X, y = regression_data
+    y = y * np.exp(np.abs(X[:, 2]))
+    splits = [(np.arange(200), np.arange(200, 400))]
+    board = compare_models(X, y, [Ridge(), KNeighborsRegressor()], cv=splits)
+    keys = [entry[:2] for entry in board.entries if entry.model != "blend"]
+    logs = np.log1p([board.get_predictions(*key) for key in keys]).T
+    weights = solve_blend_weights(logs[200:300], y[200:300])
+    expected = np.expm1(logs[300:] @ weights)
+    assert_allclose(board.get_predictions("blend")[300:], expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("library", [pickle, skops.io])
@@ -341,3 +365,61 @@ def test_an_infinite_feature_is_named(regression_data):
     X.loc[7, "b"] = np.inf
     with pytest.raises(ValueError, match="infinity in column 'b'"):
         compare_models(X[:30], regression_data[1][:30])
+
+
+LOG_MODELS = {
+    "wrapper": lambda X, y: LogTargetRegressor(Ridge()),
+    "pipeline": lambda X, y: make_pipeline(
+        FunctionTransformer(), LogTargetRegressor(Ridge())
+    ),
+    "transformed target": lambda X, y: TransformedTargetRegressor(
+        Ridge(), func=np.log1p, inverse_func=np.expm1
+    ),
+    "search": lambda X, y: (
+        RMSLESearchCV(LogTargetRegressor(Ridge()), {}).fit(X, y).best_estimator_
+    ),
+    "leaderboard": lambda X, y: compare_models(X, y, [Ridge()]).get_estimator("blend"),
+}
+
+
+@pytest.mark.parametrize("create_model", LOG_MODELS.values(), ids=LOG_MODELS)
+def test_a_model_that_takes_the_log_is_one_log_row(regression_data, create_model):
+    model, cv = create_model(*regression_data), KFold(3)
+    board = compare_models(*regression_data, {"own": model}, cv=cv)
+    (entry,) = (entry for entry in board.entries if entry.model == "own")
+    expected = -cross_val_score(model, *regression_data, cv=cv, scoring=rmsle_scorer)
+    assert (entry.target, entry.rmsle) == ("log", pytest.approx(expected.mean()))
+    assert np.isnan(entry.gain)
+    assert board.get_estimator("own").predict([[-99, 0, 0]]) == 0
+
+
+def test_extra_models_join_the_defaults_and_the_blend():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(120, 2))
+    y = np.exp(4 + np.sin(99 * X[:, 0]) + 9 * X[:, 1] * (1 - X[:, 1]))
+    sine = FunctionTransformer(lambda X: np.sin(99 * X))
+    extra = {"sine": LogTargetRegressor(make_pipeline(sine, Ridge())), "blend": Ridge()}
+    board = compare_models(X, y, extra_models=extra, cv=2, random_state=0)
+    keys = {entry[:2] for entry in board.entries}
+    assert {("xgboost, deep", "raw"), ("blend #2", "raw"), ("sine", "log")} < keys
+    weights = board.best_estimator_.weights_
+    assert 0.5 < weights["sine (log)"] < 1
+
+
+@pytest.mark.parametrize("models", [None, [LogTargetRegressor(Ridge())]])
+def test_kinds_reach_every_encoder(regression_data, models):
+    X, y = regression_data
+    X = pd.DataFrame({"a": X[:60, 0], "leak": y[:60], "city": ["x", "y"] * 30})
+    board = compare_models(X, y[:60], models, kinds={"leak": "drop"}, cv=2)
+    for entry in board.entries:
+        model = board.get_estimator(*entry[:2])
+        assert_allclose(model.predict(X.assign(leak=0)), model.predict(X))
+
+
+def test_the_refit_weights_the_encoder_as_the_folds_do(regression_data):
+    X, y = regression_data[0][:80], regression_data[1][:80]
+    weights = np.arange(80) < 40
+    board = compare_models(X, y, cv=2, sample_weight=weights, random_state=0)
+    encoder = board.get_estimator("ridge, splines")[0]
+    expected = TableEncoder().fit(X, y, weights).transform(X)
+    assert_allclose(encoder.transform(X), expected)

@@ -56,7 +56,7 @@ class CatBoostPath(PathStrategy):
         ):
             return super().iter_truncated_fits(model, counts, inputs)
         # A callback could apply the rule exactly, but would double the training time.
-        rounds, min_count = inputs.stopping
+        rounds, min_count = inputs.stopping.rounds, inputs.stopping.min_count
         params = {
             **inputs.params,
             "eval_set": (inputs.X_tests[0], inputs.log_y_test),

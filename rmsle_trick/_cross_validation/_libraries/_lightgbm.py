@@ -27,6 +27,7 @@ _DATASET_PARAMS = """max_bin subsample_for_bin min_child_samples min_data_in_lea
 
 
 class LightGBMPath(PathStrategy):
+    is_incremental = True
     free_params = """learning_rate max_depth num_leaves max_bin min_split_gain
         min_child_weight min_child_samples min_data_in_leaf reg_alpha reg_lambda
         subsample subsample_freq subsample_for_bin colsample_bytree bagging_fraction

@@ -14,10 +14,14 @@ _MIN_IMPROVEMENT = 3e-4
 
 
 class StoppingRule(NamedTuple):
-    """Stop once `rounds` rounds bring no improvement, but not before `min_count`."""
+    """Stop once `rounds` rounds bring no improvement, but not before `min_count`.
+
+    The executor also stops an incremental fit that has taken `max_seconds`.
+    """
 
     rounds: int
     min_count: int = 0
+    max_seconds: float = float("inf")
 
     def is_met(self, counts: Sequence[int], losses: Sequence[float]) -> bool:
         limit = min(losses) * (1 + _MIN_IMPROVEMENT)
@@ -52,6 +56,8 @@ class PathStrategy:
     """
 
     is_boosted: ClassVar[bool] = True
+    # Whether `iter_predictions` fits only the trees that each next value adds.
+    is_incremental: ClassVar[bool] = False
     # The parameters that may have any value, and those limited to some.
     free_params: ClassVar[Sequence[str]]
     limited_params: ClassVar[Mapping[str, tuple[str | bool, ...]]] = {}

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 class XGBoostPath(PathStrategy):
     """Boosts on a cached binned matrix, without the estimator's per-round callbacks."""
 
+    is_incremental = True
     free_params = """learning_rate max_depth max_leaves max_bin grow_policy gamma
         min_child_weight max_delta_step reg_alpha reg_lambda subsample colsample_bytree
         colsample_bylevel colsample_bynode num_parallel_tree base_score missing
