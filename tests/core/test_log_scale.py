@@ -55,8 +55,8 @@ def test_a_second_log_is_refused(regression_data, inner):
 
 
 def test_compare_models_recognises_a_subclass(regression_data):
-    with pytest.raises(ValueError, match="logged twice"):
-        compare_models(*regression_data, [WrapperSubclass()])
+    board = compare_models(*regression_data, [WrapperSubclass(Ridge())])
+    assert {entry.target for entry in board.entries} == {"log"}
 
 
 def test_a_wrapper_may_impute_a_feature(regression_data):

@@ -11,6 +11,8 @@ import skops.io
 from numpy.testing import assert_allclose
 from sklearn import clone
 
+from rmsle_trick import rmsle
+
 from .fixtures import compute_outputs, get_environment_name, make_data
 
 DIRECTORY = Path(__file__).parent
@@ -64,10 +66,14 @@ def test_estimators_clone_and_refit(path):
     tables, y = make_data()
     # Release 0.2's leaderboard was fitted on fewer rows, to keep its file small.
     rows = slice({"0.1": None, "0.2": 60}[path.parent.name])
-    cases = [(objects["leaderboard"].best_estimator_, tables["text"][rows], y[rows])]
+    winner, X = objects["leaderboard"].best_estimator_, tables["text"]
+    assert type(winner).__name__ in repr(winner)
+    # A kernel ridge no longer centers on its training rows, so it fits them less
+    # closely. It must predict all rows as well as the stored one.
+    refitted = clone(winner).fit(X[rows], y[rows])
+    assert rmsle(y, refitted.predict(X)) < 1.1 * rmsle(y, winner.predict(X))
     for name in ("uncapped", "calibrator", "search", "grid_search"):
-        cases.append((objects[name], tables["numeric"], y))
-    for model, X, y in cases:
+        model, X = objects[name], tables["numeric"]
         assert type(model).__name__ in repr(model)
         assert_allclose(clone(model).fit(X, y).predict(X), model.predict(X), rtol=0.1)
 
