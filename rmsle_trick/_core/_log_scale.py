@@ -9,7 +9,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.metrics import mean_squared_log_error, root_mean_squared_log_error
 
-from ._adapters import PARAM_ROLES, Role
+from ._adapters import PARAM_ROLES, Role, get_adapter
 from ._delegation import LogScaleRegressor
 from ._estimators import get_final_estimator, iter_nested_params
 from ._metrics import rmsle
@@ -70,10 +70,11 @@ def check_log_params(params: BaseEstimator | Params, maxima: FloatArray) -> None
         elif isinstance(value, DummyRegressor) and value.strategy == "constant":
             check_initial_values("constant", value.constant, maxima)
         elif role is Role.INITIAL_MODEL and isinstance(value, LogScaleRegressor):
-            raise TypeError(
-                f"{name} must be the booster itself, which works in log units; got "
-                f"{type(value).__name__}. Pass its regressor_."
-            )
+            if not get_adapter(getattr(value, "regressor_", None)).is_booster:
+                raise TypeError(
+                    f"{name} must be a booster in log units, or a fitted wrapper of "
+                    f"one; got {type(value).__name__}. Pass the booster inside it."
+                )
         elif name in _LOSS_PARAMS and _is_log_loss(value):
             _raise_for_second_log(f"{name}={value!r}")
 

@@ -1,7 +1,7 @@
 """LogTargetRegressor: check, log1p, fit; predict, expm1, clip."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -57,7 +57,7 @@ from ._validation._arrays import (
 from ._validation._names import check_column_names
 
 if TYPE_CHECKING:
-    from .._tables import TableEncoder
+    from .._tables import Kind, TableEncoder
 
 
 def get_regressor(wrapper: "LogTargetRegressor") -> BaseEstimator:
@@ -95,6 +95,8 @@ class LogTargetRegressor(LogScaleRegressor):
     validation_fraction : float or None, default=0.1
         Share of the rows to hold out at random, by the booster's own seed, if it asks
         for early stopping and gets no validation set. None holds out nothing.
+    kinds : dict, default=None
+        Overrides the inferred kind of a table's columns, as in `TableEncoder`.
 
     Attributes
     ----------
@@ -145,10 +147,12 @@ class LogTargetRegressor(LogScaleRegressor):
         *,
         max_prediction: float | Literal["observed"] | None = None,
         validation_fraction: float | None = 0.1,
+        kinds: "Mapping[Hashable, Kind] | None" = None,
     ) -> None:
         self.regressor = regressor
         self.max_prediction = max_prediction
         self.validation_fraction = validation_fraction
+        self.kinds = kinds
 
     @hide_unsupported_weights
     def fit(
@@ -194,7 +198,7 @@ class LogTargetRegressor(LogScaleRegressor):
         params = {**fit_params, "sample_weight": sample_weight}
         params.update(X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val)
         inputs, encoder = FitInputs(X, log_y, {}, maxima=maxima), None
-        has_params = any(value is not None for value in params.values())
+        has_params = self.kinds or any(value is not None for value in params.values())
         if has_params or get_adapter(get_final_estimator(regressor)).is_booster:
             inputs = transform_fit_params(self, "fit", regressor, inputs, y, params)
             inputs = hold_out_validation_set(regressor, inputs, fraction)
@@ -281,10 +285,9 @@ class LogTargetRegressor(LogScaleRegressor):
         importances = self._get_inner_attribute("feature_importances_")
         if self.encoder_ is None:
             return importances
-        sums = np.bincount(
-            self.encoder_.source_indices_, importances, self.n_features_in_
-        )
-        return sums.astype(importances.dtype)
+        from .._tables import combine_importances
+
+        return combine_importances(self.encoder_, self.regressor_)
 
     def set_params(self, **params: object) -> "LogTargetRegressor":
         """Set parameters; `regressor__*` names reach the default regressor too."""
@@ -319,16 +322,27 @@ class LogTargetRegressor(LogScaleRegressor):
             state.setdefault("target_sketch_", None)
             if state["max_prediction_"] is None:
                 state["max_prediction_"] = np.inf
-        super().__setstate__(state)
+        super().__setstate__({"kinds": None, **state})
 
     def _prepare_tables(
         self, regressor: BaseEstimator, inputs: FitInputs
     ) -> "tuple[TableEncoder | None, FitInputs]":
         """Encode X and each validation X for XGBoost, or check that they match."""
-        if is_table(inputs.X) and get_adapter(regressor).takes_encoded_table(regressor):
+        encoder = None
+        for key, value in inputs.params.items():
+            if isinstance(value, LogTargetRegressor):  # A model to continue from.
+                inputs.params[key], encoder = value.regressor_, value.encoder_
+        is_encodable = encoder is not None or is_table(inputs.X)
+        if is_encodable and get_adapter(regressor).takes_encoded_table(regressor):
             from .._tables import fit_table_encoder
 
-            return fit_table_encoder(regressor, inputs)
+            return fit_table_encoder(regressor, inputs, self.kinds, encoder)
+        if self.kinds or encoder:
+            raise ValueError(
+                "kinds, and a starting model that has an encoder_, need a table as X "
+                "and a bare XGBRegressor. For any other model, use "
+                "make_pipeline(TableEncoder(kinds=kinds), model)."
+            )
         columns, is_sparse = get_column_names(inputs.X), sparse.issparse(inputs.X)
         match = partial(match_training_features, regressor, columns, is_sparse)
         return None, map_validation_inputs(match, regressor, inputs)
@@ -371,7 +385,7 @@ class LogTargetRegressor(LogScaleRegressor):
             return X  # No other check applies, and latency matters for single rows.
         check_dask_support(regressor, X, "X")
         if self.encoder_ is not None:
-            return self.encoder_.transform(match_sparsity(regressor, False, X))
+            return self.encoder_.compute_array(match_sparsity(regressor, False, X))
         check_numeric_columns(regressor, X)
         return match_training_features(
             regressor, self._columns, self._is_sparse, X, "X"

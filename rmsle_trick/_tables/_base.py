@@ -1,35 +1,76 @@
-"""The interface of a column encoder, and the handling of unparsable cells."""
+"""The interface of a column encoder, and the rules that all kinds share."""
 
-import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_consistent_length
 
-from .._core._typing import BoolArray, FloatArray
-from .._core._utils import warn_user
-from ._columns import MISSING_TEXT, Column, count_labels
+from .._core._typing import BoolArray, FloatArray, IndexArray
+from .._core._validation._arrays import check_finite, convert_to_floats
+from ._columns import Column
 
-_MAX_STORED_CELLS = 20
+# A level with this many rows recurs. A mean of fewer rows would disclose their targets.
+MIN_LEVEL_ROWS = 5
+# In a small table, a repeated level also recurs if it has this share of the rows.
+_MIN_LEVEL_SHARE = 0.1
+# The share of the training rows in which a label is masked, so that a model learns
+# what to predict for an unseen one. More than this costs accuracy on known labels.
+MASKED_SHARE = 0.15
+# With fewer rows, too few would be masked to learn from.
+_MIN_ROWS_TO_MASK = 100
+# An uncommon seed, so that masks are independent of a user's own random columns.
+_MASK_SEED = 0x6D61736B
+# log1p of any realistic amount is smaller, so a larger target is in original units.
+_MAX_LOG_TARGET = 30
+# Quantiles come from at most this many rows, so that they take constant time.
+_MAX_SAMPLE_ROWS = 30_000
+# Outliers are at most this share of the rows on each side,
+_OUTLIER_SHARE = 0.02
+# and lie this many times the range of the other rows outside that range.
+_OUTLIER_DISTANCE = 10
 
 
-class Target(NamedTuple):
-    values: FloatArray
-    weights: FloatArray
+class Target:
+    """The target on the log scale, and the random numbers that select masked rows.
+
+    All columns share those, so that the same rows lack each of a store's labels.
+    """
+
+    def __init__(self, y: ArrayLike, weights: FloatArray) -> None:
+        values = convert_to_floats(y, "y")
+        check_finite(values, "y")
+        check_consistent_length(weights, values)
+        if values.min() >= 0 and values.max() > _MAX_LOG_TARGET:
+            values = np.log1p(values)
+        self.values = values if values.ndim == 1 else values.mean(axis=1)
+        self.weights, self.mean = weights, float(np.average(self.values, None, weights))
+        self.can_mask = len(values) >= _MIN_ROWS_TO_MASK
+        self.draws = np.random.default_rng(_MASK_SEED).random(len(values), np.float32)
+        self.is_masked = np.zeros(len(values), bool)
+
+    def mask_labels(self, is_eligible: BoolArray, share: float) -> BoolArray:
+        """Select `share` of the eligible rows, and record them in `is_masked`."""
+        is_selected = is_eligible & (self.draws < share * self.can_mask)
+        self.is_masked |= is_selected
+        return is_selected
 
 
 class ColumnEncoder:
     """Turns one column into numeric features, with NaN for missing values.
 
-    Saved models name each subclass and store its attributes.
+    Saved models name each subclass and store its attributes, so each new attribute
+    needs a class-level default under which an earlier model predicts as it did.
     """
 
     kind = "drop"
     # One per feature, appended to the column's name.
     suffixes: Sequence[str] = ()
-    # If set, the only feature holds indices into these.
+    # If set, the first feature holds indices into these.
     categories: Sequence[object] | None = None
+
+    def __init__(self, is_for_trees: bool = False) -> None:
+        self.is_for_trees = is_for_trees
 
     def fit_transform(self, column: Column, target: Target | None) -> list[NDArray]:
         return self.transform(column)
@@ -37,9 +78,13 @@ class ColumnEncoder:
     def transform(self, column: Column) -> list[NDArray]:
         return []
 
+    def count_known(self, labels: Sequence[object]) -> int:
+        """Return how many of the labels are levels of this column."""
+        return 0
+
 
 class EmptyEncoder(ColumnEncoder):
-    """Keeps the position of a column that had no value at fit."""
+    """Keeps the index of a column that had no value at fit."""
 
     kind = "empty"
     suffixes = ("",)
@@ -48,62 +93,25 @@ class EmptyEncoder(ColumnEncoder):
         return [np.full(len(column.values), np.nan)]
 
 
-class ParsingEncoder(ColumnEncoder):
-    """An encoder that parses text, and treats the cells that fail as missing."""
+class CombinedEncoder(ColumnEncoder):
+    """Keeps two readings of one column, such as its labels and their numbers."""
 
-    # The invalid cells that fit reported, which transform accepts as missing.
-    invalid_cells: Sequence[str] = ()
+    def __init__(self, primary: ColumnEncoder, secondary: ColumnEncoder) -> None:
+        self.primary, self.secondary = primary, secondary
+        self.kind, self.categories = primary.kind, primary.categories
+        added = [f"_{secondary.kind}{suffix}" for suffix in secondary.suffixes]
+        self.suffixes = [*primary.suffixes, *added]
 
-    def record_invalid_cells(self, column: Column, is_parsed: BoolArray) -> None:
-        cells = _count_invalid_cells(column, is_parsed)
-        if cells and not is_parsed.any():
-            raise ValueError(
-                f"Column {column.name!r} must hold {self.kind}s, but none of its "
-                f"{_format_cells(cells)} can be read as one. Convert the column first."
-            )
-        if cells:
-            self.invalid_cells = list(cells)[:_MAX_STORED_CELLS]
-            self._warn_of_cells(column, cells)
+    def transform(self, column: Column) -> list[NDArray]:
+        return self.primary.transform(column) + self.secondary.transform(column)
 
-    def check_invalid_cells(self, column: Column, is_parsed: BoolArray) -> None:
-        cells = _count_invalid_cells(column, is_parsed, self.invalid_cells)
-        if not cells:
-            return
-        invalid_count = sum(cells.values())
-        is_majority = invalid_count > count_labels(column)[is_parsed].sum()
-        # A column that is mostly missing may hold a few invalid cells and nothing else.
-        if is_majority and invalid_count >= min(5, len(column.values) / 2):
-            raise ValueError(
-                f"Column {column.name!r} held {self.kind}s at fit, but now has "
-                f"{_format_cells(cells)} that cannot be read as at fit. Correct those "
-                "cells, or set them to None."
-            )
-        self._warn_of_cells(column, cells)
-
-    def _warn_of_cells(self, column: Column, cells: dict[str, int]) -> None:
-        message = (
-            f"Column {column.name!r} holds {self.kind}s, except for "
-            f"{_format_cells(cells)}. Those count as missing."
-        )
-        warn_user(f"invalid cells in {column.name!r}", UserWarning(message))
+    def count_known(self, labels: Sequence[object]) -> int:
+        return self.primary.count_known(labels)
 
 
-def get_stripped_labels(column: Column) -> list[str]:
-    """Return the labels as text, with ASCII in place of full-width characters."""
-    return [
-        unicodedata.normalize("NFKC", str(label)).strip() for label in column.labels
-    ]
-
-
-def is_mostly_parsed(column: Column, is_parsed: BoolArray) -> bool:
-    """Return whether the cells that did not parse are exceptions or placeholders."""
-    cells = _count_invalid_cells(column, is_parsed)
-    counts = count_labels(column)[is_parsed]
-    if not len(counts):
-        return False
-    # Among few values, several words are levels of their own, as in sizes S, M and 42.
-    has_few_placeholders = len(cells) <= min(3, len(counts) / 3, 1 + len(counts) / 50)
-    return has_few_placeholders or int(counts.sum()) >= 9 * sum(cells.values())
+def is_recurring(counts: IndexArray, row_count: int) -> BoolArray:
+    """Return which levels recur, given their row counts out of `row_count`."""
+    return counts >= max(2, min(MIN_LEVEL_ROWS, _MIN_LEVEL_SHARE * row_count))
 
 
 def expand_labels(label_values: NDArray, column: Column, missing: object) -> NDArray:
@@ -113,24 +121,27 @@ def expand_labels(label_values: NDArray, column: Column, missing: object) -> NDA
     return padded[column.values]
 
 
-def _count_invalid_cells(
-    column: Column, is_parsed: BoolArray, accepted: Sequence[str] = ()
-) -> dict[str, int]:
-    """Return the row count of each invalid cell, the most frequent first."""
-    if is_parsed.all():
-        return {}
-    counts = count_labels(column)
-    indices = np.flatnonzero(~is_parsed & (counts > 0))
-    cells: dict[str, int] = {}
-    for index in indices[np.argsort(-counts[indices], kind="stable")]:
-        text = str(column.labels[index]).strip()
-        if text not in MISSING_TEXT and text not in accepted:
-            cells[text] = cells.get(text, 0) + int(counts[index])
-    return cells
+def sort_sample(values: NDArray) -> FloatArray:
+    """Return the sorted finite values of a feature, or of a fixed sample of it."""
+    if len(values) > _MAX_SAMPLE_ROWS:
+        # A stride could coincide with the period of a panel.
+        rng = np.random.default_rng(0)
+        values = values[rng.integers(len(values), size=_MAX_SAMPLE_ROWS)]
+    return np.sort(values[np.isfinite(values)]).astype(np.float64, copy=False)
 
 
-def _format_cells(cells: dict[str, int]) -> str:
-    count = sum(cells.values())
-    examples = ", ".join(repr(text[:40]) for text in list(cells)[:5])
-    ellipsis = ", ..." if len(cells) > 5 else ""
-    return f"{count:,} {'cell' if count == 1 else 'cells'} ({examples}{ellipsis})"
+def compute_fences(sample: FloatArray) -> tuple[float, float]:
+    """Return the bounds beyond which a value is an outlier, given a sorted sample."""
+    if len(sample):
+        index = int(_OUTLIER_SHARE * len(sample))
+        low, high = float(sample[index]), float(sample[-1 - index])
+        if distance := _OUTLIER_DISTANCE * (high - low):
+            return low - distance, high + distance
+    return -np.inf, np.inf
+
+
+def find_inlier_range(
+    values: NDArray, fences: tuple[float, float]
+) -> tuple[float, float]:
+    inliers = values[(values >= fences[0]) & (values <= fences[1])]
+    return (float(inliers.min()), float(inliers.max())) if len(inliers) else (0, 0)

@@ -1,15 +1,23 @@
-"""Encode a column of few levels as category codes."""
+"""Match the spellings of a label, and encode a column of few levels as codes."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._base import ColumnEncoder, Target, expand_labels
+from .._core._typing import IndexArray
+from ._base import MASKED_SHARE, ColumnEncoder, Target, expand_labels, is_recurring
 from ._columns import MISSING_TEXT, Column, count_labels, factorize_column
 
+# With more levels, codes and indicators overfit, and target means do better.
+MAX_CATEGORIES = 50
+# Fewer levels are a closed set, such as fuels, where masking costs more than it gains.
+_MIN_LEVELS_TO_MASK = 10
+# The weight of the overall mean in a level's, which keeps rare levels near the middle.
 _PRIOR_ROWS = 10
+_MISSING, _UNSEEN = -1, -2
 
 
 def normalize_label(label: object) -> str:
@@ -29,74 +37,163 @@ def normalize_label(label: object) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 
-class CategoryEncoder(ColumnEncoder):
-    """Gives each level's index. A category dtype keeps its own levels and order."""
+def find_aliases(
+    counts: Mapping[str, int], normalize: Callable[[str], str]
+) -> dict[str, str]:
+    """Return the keys of spellings that each recur, but that `normalize` would merge.
+
+    Each is its own key, and their other variants get that of the most frequent.
+    """
+    variants = defaultdict(list)
+    aliases: dict[str, str] = {}
+    for text in counts:
+        variants[normalize(text)].append(text)
+    for key, texts in variants.items():
+        if len(texts) > 1:
+            texts.sort(key=lambda text: (-counts[text], text))
+            sizes = np.array([counts[text] for text in texts])
+            recurring = texts[: is_recurring(sizes, int(sizes.sum())).sum()]
+            if len(recurring) > 1:
+                aliases |= {key: key and recurring[0]} | {t: t for t in recurring}
+    return aliases
+
+
+class LabelEncoder(ColumnEncoder):
+    """An encoder that gives the spellings of one level the same key."""
+
+    aliases: Mapping[str, str] = {}
+
+    def fit_aliases(self, column: Column) -> None:
+        label_counts = count_labels(column)
+        counts = Counter({"": len(column.values) - int(label_counts.sum())})
+        for index in np.flatnonzero(label_counts > 1).tolist():
+            counts[" ".join(str(column.labels[index]).split())] += label_counts[index]
+        self.aliases = find_aliases(counts, normalize_label)
+
+    def get_key(self, label: object) -> str:
+        key = normalize_label(label)
+        if not self.aliases:
+            return key
+        return self.aliases.get(
+            " ".join(str(label).split()), self.aliases.get(key, key)
+        )
+
+
+class CategoryEncoder(LabelEncoder):
+    """Gives each level's index. A category dtype keeps its own levels and order.
+
+    An unseen label gets a level of its own if training rows were masked with it, and
+    otherwise the level nearest to the mean target.
+    """
 
     kind = "category"
     suffixes = ("",)
     categories: Sequence[object]
+    # Of the levels that have training rows, by key and by exact spelling.
     codes: dict[str, int]
+    missing_code = unseen_code = np.nan
 
-    def __init__(self, orders_by_target: bool = False) -> None:
-        # A tree that reads codes as numbers then needs far fewer splits.
-        self.orders_by_target = orders_by_target
-
-    def fit_transform(self, column: Column, target: Target | None) -> list[NDArray]:
-        factorized = factorize_column(column)
+    def fit_levels(self, column: Column) -> "CategoryEncoder":
+        """Fit only what `find_codes` needs."""
+        column = factorize_column(column)
+        self.fit_aliases(column)
         if column.storage == "category":
             is_integer = all(type(label) is int for label in column.labels)
             self.categories = [c if is_integer else str(c) for c in column.labels]
+            used = np.flatnonzero(count_labels(column)).tolist()
         else:
-            self.categories = sorted(
-                set(map(normalize_label, factorized.labels)) - {""}
-            )
-        self._index_categories()
-        (codes,) = self.transform(factorized)
-        if target is None or not self.orders_by_target or column.storage == "category":
-            return [codes]
-        self.categories = [
-            self.categories[i]
-            for i in _rank_by_target(codes, target, len(self.categories))
-        ]
-        self._index_categories()
-        return self.transform(factorized)
-
-    def _index_categories(self) -> None:
-        indexed = list(enumerate(self.categories))
-        self.codes = {normalize_label(c): index for index, c in reversed(indexed)}
+            self.categories = sorted(set(map(self.get_key, column.labels)) - {""})
+            used = list(range(len(self.categories)))
+        self.codes = {self.get_key(self.categories[i]): i for i in reversed(used)}
         self.codes.pop("", None)
-        self.codes.update({str(category): index for index, category in indexed})
+        self.codes.update({str(self.categories[index]): index for index in used})
+        return self
+
+    def find_codes(self, column: Column) -> IndexArray:
+        """Return each row's level, which is negative if missing or unseen."""
+        column = factorize_column(column)
+        codes = np.array([self._get_code(label) for label in column.labels], np.intp)
+        return expand_labels(codes, column, _MISSING)
+
+    def fit_transform(self, column: Column, target: Target | None) -> list[NDArray]:
+        codes = self.fit_levels(column).find_codes(column)
+        counts = np.bincount(codes + 1, minlength=len(self.categories) + 1)[1:]
+        has_missing = counts.sum() < len(codes)
+        # Indicators stand for a typical level by their means, under a code of no level.
+        unseen = int(counts.argmax()) if self.is_for_trees and len(counts) else _UNSEEN
+        if target is not None and len(counts):
+            is_level = np.append(is_recurring(counts, len(codes)), False)
+            if is_level.sum() >= _MIN_LEVELS_TO_MASK and target.can_mask:
+                unseen = len(self.categories)
+                codes[target.mask_labels(is_level[codes], MASKED_SHARE)] = unseen
+                self.categories = [*self.categories, _create_label(self.categories)]
+            if self.is_for_trees:
+                offsets = _compute_offsets(codes, target, len(self.categories))
+                if unseen < len(counts) and is_level.any():
+                    unseen = int(np.where(is_level[:-1], abs(offsets), np.inf).argmin())
+                if column.storage != "category":
+                    # A tree that reads codes as numbers then needs far fewer splits.
+                    ranks = self._sort_levels(offsets)
+                    codes, unseen = ranks[codes], int(ranks[unseen])
+        self.unseen_code = unseen if len(counts) else np.nan
+        self.missing_code = np.nan if has_missing else self.unseen_code
+        return [self._fill_codes(codes)]
 
     def transform(self, column: Column) -> list[NDArray]:
-        factorized = factorize_column(column)
-        codes = np.array([self._get_code(c) for c in factorized.labels], np.float32)
-        if column.storage == "number" and len(codes) and np.isnan(codes).all():
-            self._check_numbers_are_plausible(factorized)
-        return [expand_labels(codes, factorized, np.nan)]
+        codes = self.find_codes(column)
+        if column.storage == "number" and codes.max(initial=0) <= 0:
+            self._check_numbers_are_plausible(column, codes)
+        return [self._fill_codes(codes)]
 
-    def _get_code(self, label: object) -> float:
+    def count_known(self, labels: Sequence[object]) -> int:
+        return sum(self._get_code(label) >= 0 for label in labels)
+
+    def _sort_levels(self, offsets: NDArray) -> IndexArray:
+        """Renumber the levels by offset, and return the new code of each old one."""
+        order = np.argsort(offsets, kind="stable")
+        ranks = np.append(np.argsort(order), _MISSING)
+        self.categories = [self.categories[index] for index in order]
+        self.codes = {key: int(ranks[code]) for key, code in self.codes.items()}
+        return ranks
+
+    def _fill_codes(self, codes: IndexArray) -> NDArray[np.float32]:
+        values = np.arange(len(self.categories) + 2, dtype=np.float32)
+        values[_MISSING], values[_UNSEEN] = self.missing_code, self.unseen_code
+        return values[codes]
+
+    def _get_code(self, label: object) -> int:
         code = self.codes.get(str(label))
         if code is None:
-            code = self.codes.get(normalize_label(label))
+            key = self.get_key(label)
+            code = self.codes.get(key) if key else _MISSING
         if code is None and label in (0, 1):  # Booleans in a numeric array.
             code = self.codes.get(str(bool(label)).lower())
-        return np.nan if code is None else code
+        return _UNSEEN if code is None else code
 
-    def _check_numbers_are_plausible(self, column: Column) -> None:
+    def _check_numbers_are_plausible(self, column: Column, codes: IndexArray) -> None:
         has_numeric_level = any(key.lstrip("-")[:1].isdigit() for key in self.codes)
-        if self.codes and not has_numeric_level and count_labels(column).any():
+        if self.codes and not has_numeric_level and _UNSEEN in codes:
             raise ValueError(
-                f"Column {column.name!r} held labels such as {self.categories[0]!r} at "
+                f"Column {column.name!r} held labels such as {min(self.codes)!r} at "
                 "fit, but now holds numbers. Pass the labels, not their codes."
             )
 
 
-def _rank_by_target(codes: NDArray, target: Target, category_count: int) -> list[int]:
-    """Return the codes by rising mean target, with rare ones near the middle."""
-    indices = np.nan_to_num(codes, nan=category_count).astype(np.intp)
-    residuals = target.values - np.average(target.values, weights=target.weights)
+def _create_label(categories: Sequence[object]) -> object:
+    """Return a label of the same type that is none of `categories`."""
+    if integers := [label for label in categories if type(label) is int]:
+        return max(integers) + 1
+    label = "(unseen)"
+    while label in categories:
+        label += "_"
+    return label
+
+
+def _compute_offsets(codes: IndexArray, target: Target, level_count: int) -> NDArray:
+    """Return each level's shrunken difference from the mean target."""
+    residuals = target.values - target.mean
     sums, sizes = (
-        np.bincount(indices, target.weights * v, category_count + 1)[:-1]
-        for v in (residuals, 1)
+        np.bincount(codes + 1, target.weights * values, level_count + 1)[1:]
+        for values in (residuals, 1)
     )
-    return np.argsort(sums / (sizes + _PRIOR_ROWS), kind="stable").tolist()
+    return sums / (sizes + _PRIOR_ROWS)

@@ -1,7 +1,8 @@
 """Read the columns of any table as numbers, dates or factorized labels."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from datetime import timezone
+from contextlib import suppress
+from datetime import timezone, tzinfo
 from functools import partial
 from typing import Literal, NamedTuple, cast
 
@@ -107,7 +108,7 @@ def _read_records(
         if type(cell) is str:
             return Column(name, "text", np.zeros(1, np.intp), [cell])
         if type(cell) in (float, int):
-            return Column(name, "number", np.array([cell], np.float64))
+            return _read_array(name, np.array([cell]))
     cells = (record.get(name) for record in records)
     return _read_array(name, np.fromiter(cells, object, len(records)))
 
@@ -122,27 +123,33 @@ def _read_pandas(name: Hashable, frame: pd.DataFrame) -> Column:
         return _read_array(name, series.to_numpy())
     if isinstance(dtype, pd.PeriodDtype):
         return _read_array(name, series.dt.start_time.to_numpy())
+    if dtype.kind in "iu" and not series.hasnans:
+        return Column(name, "number", series.to_numpy(dtype.numpy_dtype))
     if dtype.kind in "fiub":
         return Column(name, "number", series.to_numpy(float, na_value=np.nan))
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        utc = series.dt.tz_convert(None).to_numpy()
-        return Column(name, "date", utc, time_zone=_get_zone_name(series))
+    if dtype.kind == "M" and (zone := getattr(series.dt, "tz", None)) is not None:
+        zone_name = get_zone_name(zone)
+        dates = series.dt.tz_convert("UTC" if zone_name else zone).dt.tz_localize(None)
+        return Column(name, "date", dates.to_numpy("M8[ms]"), time_zone=zone_name)
     if isinstance(dtype, pd.StringDtype):
         codes, labels = series.array.factorize()
         return Column(name, "text", codes, labels.to_numpy(object))
     return _read_array(name, series.to_numpy(object, na_value=None))
 
 
-def _get_zone_name(series: pd.Series) -> str:
-    """Return the zone's IANA name, or else its UTC offset."""
-    zone = series.dt.tz
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
-    return name or str(timezone(pd.Timestamp(0, tz=zone).utcoffset()))
+def get_zone_name(zone: tzinfo) -> str | None:
+    """Return the zone's IANA name or its fixed UTC offset, if it has either."""
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return name
+    offset = zone.utcoffset(None)
+    return None if offset is None else str(timezone(offset))
 
 
 def _read_narwhals(name: str, frame: nw.DataFrame) -> Column:
     series = frame.get_column(name)
     dtype = series.dtype
+    if dtype.is_nested():
+        return Column(name, "nested", np.fromiter(series.head(1).to_list(), object))
     if dtype == nw.Int128:  # NumPy has no such type.
         series = series.cast(nw.Float64)
     if isinstance(dtype, nw.Datetime):
@@ -173,6 +180,9 @@ def _read_array(name: Hashable, values: NDArray) -> Column:
         return Column(name, "number", values / np.timedelta64(1, "s"))
     values = values.astype(object, copy=False)
     content = pd.api.types.infer_dtype(values)
+    if content == "integer":
+        with suppress(TypeError, ValueError, OverflowError):  # Missing, or too large.
+            return Column(name, "number", values.astype(np.int64))
     if content in _NUMERIC_OBJECTS:
         try:
             return Column(name, "number", values.astype(np.float64))

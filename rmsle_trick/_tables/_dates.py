@@ -1,9 +1,9 @@
 """Encode dates and times, also when they are text, as calendar parts."""
 
 import re
-import warnings
-from collections.abc import Callable, Hashable, Sequence
-from datetime import timezone
+from collections.abc import Callable, Sequence
+from datetime import timedelta, timezone
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
-from ._base import (
-    ParsingEncoder,
-    Target,
-    expand_labels,
-    get_stripped_labels,
-    is_mostly_parsed,
-)
-from ._columns import MISSING_TEXT, Column
+from .._core._typing import FloatArray, Params
+from ._base import Target, compute_fences, find_inlier_range, sort_sample
+from ._columns import Column, factorize_column, get_zone_name
+from ._parsing import Parsed, ParsingEncoder, strip_labels
 
 Dates = NDArray[np.datetime64]
 
@@ -26,13 +22,33 @@ _DTYPE = np.dtype("M8[ms]")
 _NAT = np.datetime64("NaT", "ms")
 _DAY = np.timedelta64(86_400_000, "ms")
 _HOUR = np.timedelta64(3_600_000, "ms")
-_MAX_GUESSES = 12
+# In a shorter span, a day of the year identifies one day instead of a season.
+_MIN_DAYS_FOR_DAY_OF_YEAR = 365
+# The shares of the training rows that are moved after the last date and before the
+# first. Forecasts are the common case, and each moved row costs some accuracy.
+_LATER_SHARE, _EARLIER_SHARE = 0.08, 0.02
+# How far they lie outside the range, as a share of it that float32 still resolves.
+_EDGE_STEP = 1e-4
+# Dates that lie this many times closer together with the year first may be so written.
+_YEAR_FIRST_RATIO = 5
+# An order of day and month prevails if this many times more dates need it.
+_MAX_STRAY_RATIO = 10
 
+# A label's shape has 1 for each digit. Its format depends on nothing else.
+_SHAPE_DIGITS = str.maketrans("023456789", "1" * 9)
 _OFFSET = re.compile(r"(?<=\d)\s*(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)$")
 _WEEKDAY = re.compile(r"^(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,?\s+", re.IGNORECASE)
 _TWO_DIGIT_YEAR = re.compile(r"^(\d\d?[-/. ]\w{1,9}[-/. ]|[^\W\d]+ \d\d?, )(?=\d\d\b)")
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
-_HAS_TWO_FIELDS = re.compile(r"\d\D+\d|[^\W\d]{3}\W+\d{4}")
+_MONTH_THEN_DAY = re.compile(r"^%m(\W)%d")
+_MONTHS = """january february march april may june july august september october
+    november december""".split()
+# pandas would take any other word for a time zone, and warn.
+_WORDS = {*_MONTHS, *(month[:3] for month in _MONTHS), *"am pm t at of".split()}
+# Shapes that pandas cannot guess from: the pattern, its format, and text to append.
+_FIXED_FORMATS = (
+    (r"1{4}(-?)W11?", r"%G\1W%V%u", "1"),
+    (r"11?([-/])1{4}", r"%m\1%Y", ""),
+)
 
 # Each maps valid dates to a number. 1970-01-01 was a Thursday.
 _CALENDAR_PARTS: dict[str, Callable[[Dates], NDArray]] = {
@@ -44,76 +60,100 @@ _CALENDAR_PARTS: dict[str, Callable[[Dates], NDArray]] = {
 }
 
 
-class _ParsedDates(NamedTuple):
-    """The time as written (NaT if invalid) and the UTC offset of each label."""
+class _Layout(NamedTuple):
+    """How to parse the labels of one shape, with the month before the day."""
 
-    local: Dates
-    offsets: NDArray[np.timedelta64] | None
-    formats: list[str]
+    date_format: str
+    # The part of a label without its weekday and its UTC offset.
+    span: slice
+    suffix: str = ""
 
 
 class DateEncoder(ParsingEncoder):
-    """Gives the days since the first date, and the calendar parts that vary."""
+    """Gives the days since the first date, and the calendar parts that vary.
+
+    A tree would predict each later date like the last training day. So some training
+    rows, recent ones more often, are moved past that day with their calendar parts
+    unchanged. There they stand for later dates, and likewise others for earlier ones.
+    """
 
     kind = "date"
-    formats: Sequence[str] = ()
+    # The order of a numeric day and month. None means that fit saw neither.
+    is_day_first: bool | None = None
     # The zone of the calendar parts. None means local time as it is written.
     time_zone: str | None = None
+    # In milliseconds since 1970.
     origin = 0
 
-    def fit_transform(self, column: Column, target: Target | None) -> list[NDArray]:
-        _check_not_numeric(column)
-        if column.storage in ("number", "date"):
-            self.time_zone = column.time_zone
-            return self._fit_parts(self._localize_column(column))
-        return self._fit_parsed(column, _parse_dates(column, ()))
+    def parse(self, column: Column, is_fit: bool) -> Parsed:
+        if column.storage == "date":
+            dates = column.values.astype(_DTYPE)
+            if is_fit:
+                self.time_zone = column.time_zone
+            if column.time_zone is not None:
+                dates = _convert_from_utc(dates, self.time_zone or column.time_zone)
+            return Parsed(column, [dates])
+        column = factorize_column(column)
+        texts = np.array(strip_labels(column.labels), object)
+        month_first, day_first, offsets = _parse_texts(texts)
+        ambiguity = self._select_order(texts, month_first, day_first, is_fit)
+        if self.is_day_first:
+            month_first, day_first = day_first, month_first
+        dates = np.where(np.isnat(month_first), day_first, month_first)
+        if is_fit:
+            self.time_zone = _infer_time_zone(column, offsets[~np.isnat(dates)])
+            ambiguity = ambiguity or _describe_leading_year(texts, dates)
+        if self.time_zone is not None:
+            converted = _convert_from_utc(dates - offsets, self.time_zone)
+            dates = np.where(np.isnat(offsets), dates, converted)
+        if ambiguity:
+            ambiguity = (
+                f"Column {column.name!r} is ambiguous {ambiguity}. Convert it with "
+                "pandas.to_datetime(..., format=...)."
+            )
+        return Parsed(column, [dates], ambiguity)
 
-    def fit_if_dates(self, column: Column) -> list[NDArray] | None:
-        """Fit and transform a text column, unless it does not hold dates."""
-        step = max(1, len(column.labels) // 50)
-        sample = [str(label) for label in column.labels[::step]]
-        if sum(map(bool, map(_HAS_TWO_FIELDS.search, sample))) <= len(sample) / 4:
-            return None
-        parsed = _parse_dates(column, ())
-        if not is_mostly_parsed(column, ~np.isnat(parsed.local)):
-            return None
-        return self._fit_parsed(column, parsed)
+    def read_times(self, column: Column) -> FloatArray:
+        """Return each row's days since 1970, or NaN if it is missing or invalid."""
+        parsed = self.parse(column, is_fit=False)
+        if parsed.ambiguity:
+            raise ValueError(parsed.ambiguity)
+        return parsed.expand(_count_days(parsed.values[0]))
 
-    def transform(self, column: Column) -> list[NDArray]:
-        _check_not_numeric(column)
-        if column.storage in ("number", "date"):
-            return self._compute_parts(self._localize_column(column))
-        parsed = _parse_dates(column, self.formats)
-        self.check_invalid_cells(column, ~np.isnat(parsed.local))
-        parts = self._compute_parts(self._localize_parsed(parsed))
-        return [expand_labels(part, column, np.nan) for part in parts]
+    def fit_parsed(self, parsed: Parsed, target: Target | None) -> list[NDArray]:
+        days, *parts = super().fit_parsed(parsed, target)
+        sample = sort_sample(days)
+        if self.is_for_trees and target and target.can_mask and len(sample):
+            first, last = find_inlier_range(days, compute_fences(sample))
+            step = _EDGE_STEP * (last - first)
+            ranks = sample.searchsorted(days) / len(sample)
+            is_inlier = (days >= first) & (days <= last)
+            # Labels are masked at the lowest draws, so these use higher ones.
+            is_later = 1 - target.draws < 2 * _LATER_SHARE * ranks
+            is_earlier = abs(target.draws - 0.5) < _EARLIER_SHARE * (1 - ranks)
+            days[is_inlier & is_later] = last + step
+            days[is_inlier & is_earlier] = first - step
+        return [days, *parts]
 
-    def _fit_parsed(self, column: Column, parsed: _ParsedDates) -> list[NDArray]:
-        self.formats = parsed.formats
-        self.record_invalid_cells(column, ~np.isnat(parsed.local))
-        if parsed.offsets is not None:
-            offsets = np.unique(parsed.offsets[~np.isnat(parsed.offsets)])
-            # Offsets an hour apart are one zone with daylight saving time.
-            if len(offsets) == 1:
-                self.time_zone = str(timezone(offsets[0].item()))
-            elif np.ptp(offsets) > _HOUR:
-                self.time_zone = "UTC"
-        parts = self._fit_parts(self._localize_parsed(parsed))
-        return [expand_labels(part, column, np.nan) for part in parts]
-
-    def _fit_parts(self, dates: Dates) -> list[NDArray]:
-        valid = dates[~np.isnat(dates)]
-        self.origin = int(valid.min().astype(np.int64)) if len(valid) else 0
+    def fit_features(self, parsed: Parsed) -> list[NDArray]:
+        days = parsed.expand(_count_days(parsed.values[0]))
+        first, last = find_inlier_range(days, compute_fences(sort_sample(days)))
+        self.origin = round(first * _DAY.astype(float))
         self.suffixes = ["", *_CALENDAR_PARTS]
-        parts = dict(zip(self.suffixes, self._compute_parts(dates), strict=True))
-        self.suffixes = [
-            suffix
-            for suffix, part in parts.items()
-            if not suffix or np.fmin.reduce(part) < np.fmax.reduce(part)
-        ]
-        return [parts[suffix] for suffix in self.suffixes]
+        if last - first < _MIN_DAYS_FOR_DAY_OF_YEAR:
+            self.suffixes.remove("_day_of_year")
+        features = self.compute_features(parsed.values)
+        parts = {
+            suffix: part
+            for suffix, part in zip(self.suffixes, features, strict=True)
+            if not suffix
+            or np.fmin.reduce(part, initial=np.inf) < np.fmax.reduce(part, initial=0)
+        }
+        self.suffixes = list(parts)
+        return list(parts.values())
 
-    def _compute_parts(self, dates: Dates) -> list[NDArray]:
+    def compute_features(self, values: Sequence[NDArray]) -> list[NDArray]:
+        (dates,) = values
         origin, is_missing = np.datetime64(self.origin, "ms"), np.isnat(dates)
         valid = np.where(is_missing, origin, dates)
         parts = [_CALENDAR_PARTS[suffix](valid) for suffix in self.suffixes[1:]]
@@ -121,27 +161,46 @@ class DateEncoder(ParsingEncoder):
         masked = (np.where(is_missing, nan, part.astype(np.float32)) for part in parts)
         return [(dates - origin) / _DAY, *masked]
 
-    def _localize_column(self, column: Column) -> Dates:
-        if column.storage == "number":
-            return np.full(len(column.values), _NAT)
-        dates = column.values.astype(_DTYPE)
-        if column.time_zone is None:
-            return dates
-        return _convert_from_utc(dates, self.time_zone or column.time_zone)
+    def __setstate__(self, state: Params) -> None:
+        super().__setstate__(state)
+        for date_format in vars(self).pop("formats", ()):  # From release 0.2.
+            if match := re.match(r"%([dm])\W?%[dm]", date_format):
+                self.is_day_first = match[1] == "d"
 
-    def _localize_parsed(self, parsed: _ParsedDates) -> Dates:
-        if self.time_zone is None or parsed.offsets is None:
-            return parsed.local
-        converted = _convert_from_utc(parsed.local - parsed.offsets, self.time_zone)
-        return np.where(np.isnat(parsed.offsets), parsed.local, converted)
-
-
-def _check_not_numeric(column: Column) -> None:
-    if column.storage == "number" and not np.isnan(column.values).all():
-        raise ValueError(
-            f"Column {column.name!r} must hold dates; got numbers, whose unit is "
-            "unknown. Convert them with pandas.to_datetime."
+    def _select_order(
+        self, texts: NDArray, month_first: Dates, day_first: Dates, is_fit: bool
+    ) -> str:
+        """At fit, store the order of day and month. Describe any doubt about it."""
+        is_month, is_day = ~np.isnat(month_first), ~np.isnat(day_first)
+        evidence = {False: texts[is_month & ~is_day], True: texts[is_day & ~is_month]}
+        prevailing = [
+            order
+            for order in evidence
+            if len(evidence[order]) > _MAX_STRAY_RATIO * len(evidence[not order])
+        ]
+        if is_fit and prevailing:
+            self.is_day_first = prevailing[0]
+        ambiguous = texts[is_month & is_day & (month_first != day_first)]
+        contrary = evidence[not self.is_day_first]
+        if self.is_day_first is None:
+            reason = "the dates at fit did not show the order"
+        elif len(contrary) and prevailing != [self.is_day_first]:
+            reason = f"{contrary[0]!r} contradicts the order at fit"
+        else:
+            return ""
+        return "".join(
+            f"between day-first and month-first dates: {text!r} is valid either way, "
+            f"and {reason}"
+            for text in ambiguous[:1]
         )
+
+
+def has_date_shape(text: str) -> bool:
+    return _infer_layout(text.translate(_SHAPE_DIGITS)) is not None
+
+
+def _count_days(dates: Dates) -> FloatArray:
+    return (dates - np.datetime64(0, "ms")) / _DAY
 
 
 def _convert_from_utc(dates: Dates, time_zone: str) -> Dates:
@@ -149,152 +208,103 @@ def _convert_from_utc(dates: Dates, time_zone: str) -> Dates:
     return index.tz_localize(None).to_numpy(_DTYPE)
 
 
-def _parse_dates(column: Column, known_formats: Sequence[str]) -> _ParsedDates:
-    texts, offsets = _split_offsets(get_stripped_labels(column))
-    if known_formats:
-        dates = _apply_format(texts, known_formats[0])
-        if not np.isnat(dates).any():
-            return _ParsedDates(dates, offsets, list(known_formats))
-    dates, formats = _infer_formats(texts, day_first=False)
-    # A day above 12 has no month-first format, so such a text is still pending.
-    if all(_get_field_order(f) is None for f in formats) and not any(
-        _guess_format(text, day_first=True) for text in _sample_pending(texts, dates)
-    ):
-        return _ParsedDates(dates, offsets, formats)
-    readings = [(dates, formats), _infer_formats(texts, day_first=True)]
-    is_day_first = _infer_day_first(column.name, texts, readings, known_formats)
-    dates, formats = readings[is_day_first]
-    if formats and not known_formats:
-        _check_year_is_last(column.name, texts, dates, formats[0])
-    return _ParsedDates(dates, offsets, formats)
+def _infer_time_zone(column: Column, offsets: NDArray[np.timedelta64]) -> str | None:
+    offsets = np.unique(offsets[~np.isnat(offsets)])
+    if not len(offsets):
+        return None
+    zones = {getattr(label, "tzinfo", None) for label in column.labels}
+    if len(zones) == 1 and (zone := zones.pop()) is not None:
+        return get_zone_name(zone)
+    if len(offsets) == 1:
+        return str(timezone(timedelta(hours=float(offsets[0] / _HOUR))))
+    # Offsets an hour apart are one zone with daylight saving time.
+    return "UTC" if np.ptp(offsets) > _HOUR else None
 
 
-def _check_year_is_last(
-    name: Hashable, texts: NDArray[np.object_], dates: Dates, date_format: str
-) -> None:
-    """Refuse dates like "24-01-31" that lie far closer together with the year first."""
-    year_first, is_short = re.subn(r"^%d(\W)%m\W%y", r"%y\1%m\1%d", date_format)
-    is_valid = ~np.isnat(dates)
-    if is_short and is_valid.any():
-        other = _apply_format(texts[is_valid], year_first)
-        if not np.isnat(other).any() and 5 * np.ptp(other) < np.ptp(dates[is_valid]):
-            raise ValueError(
-                f"Column {name!r} is ambiguous: {texts[is_valid][0]!r} may start with "
-                "the year or the day. Convert it with "
-                "pandas.to_datetime(..., format=...)."
-            )
+def _describe_leading_year(texts: NDArray[np.object_], dates: Dates) -> str:
+    """Describe dates like "24-01-31" that lie far closer together as year first."""
+    texts, dates = texts[~np.isnat(dates)], dates[~np.isnat(dates)]
+    if len(texts) and (match := re.fullmatch(r"\d\d(\W)\d\d?\W\d\d", texts[0])):
+        other = _apply_format(texts, match.expand(r"%y\1%m\1%d"))
+        if _YEAR_FIRST_RATIO * np.ptp(other) < np.ptp(dates):
+            return f"because {texts[0]!r} may start with the year or the day"
+    return ""
 
 
-def _split_offsets(
-    labels: list[str],
-) -> tuple[NDArray[np.object_], NDArray[np.timedelta64] | None]:
-    """Remove UTC offsets, which pandas cannot mix, and the names of weekdays."""
-    sample = labels[:: max(1, len(labels) // 50)]
-    if any(map(_WEEKDAY.match, sample)):
-        labels = [_WEEKDAY.sub("", text) for text in labels]
-    texts = np.array(labels, object)
-    if not any(":" in text and _OFFSET.search(text) for text in sample):
-        return texts, None
-    minutes = np.full(len(texts), np.timedelta64("NaT", "m"))
-    for index, text in enumerate(labels):
-        if ":" in text and (match := _OFFSET.search(text)):
-            size = 60 * int(match[2] or 0) + int(match[3] or 0)
-            texts[index] = text[: match.start()]
-            minutes[index] = np.timedelta64(-size if match[1] == "-" else size, "m")
-    return texts, minutes
+def _parse_texts(
+    texts: NDArray[np.object_],
+) -> tuple[Dates, Dates, NDArray[np.timedelta64]]:
+    """Return the month-first and the day-first reading, and the UTC offsets."""
+    month_first, day_first = np.full((2, len(texts)), _NAT)
+    offsets = np.full(len(texts), np.timedelta64("NaT", "m"))
+    # One translation of all labels takes a tenth of the time of one per label.
+    shapes = "\0".join(texts).translate(_SHAPE_DIGITS).split("\0")
+    if len(shapes) != len(texts):
+        shapes = [text.translate(_SHAPE_DIGITS) for text in texts]
+    indices_by_shape: dict[str, list[int]] = {}
+    for index, shape in enumerate(shapes):
+        indices_by_shape.setdefault(shape, []).append(index)
+    for shape, indices in indices_by_shape.items():
+        if (layout := _infer_layout(shape)) is None:
+            continue
+        date_format, span, suffix = layout
+        group = [text[span] + suffix for text in texts[indices]]
+        month_first[indices] = day_first[indices] = _apply_format(group, date_format)
+        if (swapped := _MONTH_THEN_DAY.sub(r"%d\1%m", date_format)) != date_format:
+            day_first[indices] = _apply_format(group, swapped)
+        if ":" in shape and _OFFSET.search(shape):
+            offsets[indices] = list(map(_parse_offset, texts[indices]))
+    return month_first, day_first, offsets
 
 
-def _apply_format(texts: NDArray[np.object_], date_format: str) -> Dates:
+def _parse_offset(text: str) -> int:
+    """Return the UTC offset in minutes, which pandas cannot mix in one column."""
+    sign, hours, minutes = _OFFSET.findall(text)[0]
+    return int(f"{sign}1") * (60 * int(hours or 0) + int(minutes or 0))
+
+
+def _apply_format(texts: Sequence[str] | NDArray, date_format: str) -> Dates:
     # An object Index spares pandas a conversion to its string dtype.
     index = pd.Index(texts, dtype=object)
     dates = pd.to_datetime(index, format=date_format, errors="coerce", cache=False)
     return dates.values.astype(_DTYPE)
 
 
-def _sample_pending(texts: NDArray[np.object_], dates: Dates) -> list[str]:
-    pending = texts[np.isnat(dates)]
-    sample = pending[:: max(1, len(pending) // _MAX_GUESSES)][: 2 * _MAX_GUESSES]
-    return [text for text in sample if text not in MISSING_TEXT]
+@lru_cache
+def _infer_layout(shape: str) -> _Layout | None:
+    for pattern, template, suffix in _FIXED_FORMATS:
+        if match := re.fullmatch(pattern, shape):
+            return _Layout(match.expand(template), slice(None), suffix)
+    if re.fullmatch(r"1{8}(\.1)?", shape):  # A missing value makes 20240131 a float.
+        return _Layout("%Y%m%d", slice(8))
+    weekday, offset = _WEEKDAY.match(shape), ":" in shape and _OFFSET.search(shape)
+    span = slice(weekday.end() if weekday else 0, offset.start() if offset else None)
+    date_format = _guess_format(shape[span])
+    return None if date_format is None else _Layout(date_format, span)
 
 
-def _infer_formats(
-    texts: NDArray[np.object_], day_first: bool
-) -> tuple[Dates, list[str]]:
-    """Parse with as many formats as the column mixes."""
-    dates = np.full(len(texts), _NAT)
-    formats: list[str] = []
-    while len(formats) < _MAX_GUESSES:
-        guesses = (_guess_format(t, day_first) for t in _sample_pending(texts, dates))
-        date_format = next((f for f in guesses if f and f not in formats), None)
-        if date_format is None:
-            break
-        formats.append(date_format)
-        is_pending = np.isnat(dates)
-        dates[is_pending] = _apply_format(texts[is_pending], date_format)
-    return dates, formats
+def _guess_format(shape: str) -> str | None:
+    """Ask pandas about a date of this shape that is valid with the month first.
 
-
-def _guess_format(text: str, day_first: bool) -> str | None:
-    """Ask pandas, after completing the spellings that it cannot guess from."""
-    if re.fullmatch(r"\d+[.,]\d+", text):  # "2024.5" is a number, not a month.
+    Such a date never makes pandas warn, and silencing a warning is not thread-safe.
+    """
+    words = set(re.findall(r"[^\W\d]+", shape.lower()))
+    # "2024.5" is a number, not a month.
+    if not words <= _WORDS or re.fullmatch(r"\d*[.,]?\d*", shape):
         return None
-    if match := re.fullmatch(r"\d\d?([-/])\d{4}", text):
-        return f"%m{match[1]}%Y"
     prefix, prefix_format = "", ""
-    if _TIME_OF_DAY.match(text):
-        prefix, prefix_format = "2000-01-13 ", "%Y-%m-%d "
-    elif re.fullmatch(r"[^\W\d]+ \d{4}", text):
-        prefix, prefix_format = "13 ", "%d "
-    completed, has_short_year = _TWO_DIGIT_YEAR.subn(r"\g<1>20", prefix + text)
-    # pandas cannot guess an afternoon or a 12 o'clock time in every version.
-    completed = re.sub(r"(?i)\d\d?(:[\d:]+\s?)[ap]m$", r"11\1AM", completed)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # It warns if the text contradicts dayfirst.
-        is_year_first = completed[:4].isdigit()
-        guess = guess_datetime_format(completed, day_first and not is_year_first)
+    if re.match(r"\d\d?:\d\d", shape):
+        prefix, prefix_format = "2011-11-11 ", "%Y-%m-%d "
+    elif re.fullmatch(r"[^\W\d]+ \d{4}", shape):
+        prefix, prefix_format = "11 ", "%d "
+    text = prefix + shape.replace("1111", "2011", 1)
+    text, has_short_year = _TWO_DIGIT_YEAR.subn(r"\g<1>20", text)
+    # pandas cannot guess an afternoon or a one-digit field in every version.
+    text = re.sub(r"(?i)(?<=[\d ])[ap]m$", "AM", re.sub(r"(?<!\d)1(?!\d)", "11", text))
+    guess = guess_datetime_format(text)
     if not guess or "%Y" not in guess or not re.search("%[mbB]", guess):
         return None
-    if _get_field_order(guess) not in (None, day_first) or re.search("%[zZ]", guess):
+    if re.search("%[zZ]", guess):
         return None
-    return guess.removeprefix(prefix_format).replace(
-        "%Y", "%y" if has_short_year else "%Y"
-    )
-
-
-def _get_field_order(date_format: str) -> bool | None:
-    """Return whether a numeric day precedes the month; None if order is no issue."""
-    match = re.match(r"%([dm])\W?%[dm]", date_format)
-    return None if match is None else match[1] == "d"
-
-
-def _infer_day_first(
-    name: Hashable,
-    texts: NDArray[np.object_],
-    readings: list[tuple[Dates, list[str]]],
-    known_formats: Sequence[str],
-) -> bool:
-    (month_first, _), (day_first, _) = readings
-    only_day_first = texts[np.isnat(month_first) & ~np.isnat(day_first)]
-    only_month_first = texts[np.isnat(day_first) & ~np.isnat(month_first)]
-    known_orders = set(map(_get_field_order, known_formats)) - {None}
-    is_ambiguous = (
-        (month_first != day_first) & ~np.isnat(month_first) & ~np.isnat(day_first)
-    )
-    evidence = [*only_day_first, *only_month_first]
-    if len(only_day_first) and len(only_month_first):
-        problem = f"it has both {only_day_first[0]!r} and {only_month_first[0]!r}"
-    elif evidence:
-        is_day_first = len(only_day_first) > 0
-        # A stray cell must not change how the others were read at fit.
-        is_stray = len(evidence) < max(3, is_ambiguous.sum() / 2) and is_ambiguous.any()
-        if known_orders != {not is_day_first} or not is_stray:
-            return is_day_first
-        problem = f"{evidence[0]!r} contradicts the order at fit"
-    elif known_orders or not is_ambiguous.any():
-        return True in known_orders
-    else:
-        problem = f"{texts[is_ambiguous][0]!r} and every other date is valid either way"
-    raise ValueError(
-        f"Column {name!r} is ambiguous between day-first and month-first dates: "
-        f"{problem}. Convert it with pandas.to_datetime(..., format=...)."
-    )
+    guess = guess.removeprefix(prefix_format)
+    return guess.replace("%Y", "%y") if has_short_year else guess

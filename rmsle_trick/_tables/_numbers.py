@@ -2,35 +2,36 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core._typing import FloatArray
-from ._base import (
-    ParsingEncoder,
-    Target,
-    expand_labels,
-    get_stripped_labels,
-    is_mostly_parsed,
-)
+from ._base import MIN_LEVEL_ROWS, is_recurring, sort_sample
+from ._categories import find_aliases
 from ._columns import Column, count_labels
+from ._parsing import Parsed, ParsingEncoder, format_kind_advice, strip_labels
 
-_CURRENCIES = "$£¥₹€₩₽₺"
+_CURRENCIES = tuple("$£¥₹€₩₽₺")
 _CURRENCY_CODES = r"usd|eur|gbp|chf|jpy|cny|inr|cad|aud|brl|rs\.?|r\$|us\$"
-_DECIMAL_POINT_CURRENCIES = {*"$£¥₹"}
+_DECIMAL_POINT_CURRENCIES = frozenset("$£¥₹")
+# Text with more units than this is a list of names that start with a number.
 _MAX_UNITS = 4
+# float32 holds each whole number below this.
+_FLOAT32_PERIOD = 2**24
+# A smaller relative difference is the rounding error of float64.
+_ROUNDING_ERROR = 1e-12
 
 _GROUP_SPACES = re.compile(r"[\s'\u2019]")
 _QUANTITY = re.compile(
     rf"""(?P<sign>[-+\N{{MINUS SIGN}}(]?) \s*
-    (?P<currency>(?:{_CURRENCY_CODES}|[{_CURRENCIES}])?) \s* (?P<inner_sign>-?)
-    (?P<digits>[.,]?\d+ (?:[.,]\d+ | {_GROUP_SPACES.pattern}\d{{3}})* \.?)
+    (?P<currency>(?:{_CURRENCY_CODES}|[{"".join(_CURRENCIES)}])?) \s* (?P<minus>-?)
+    (?P<digits>[.,]?\d+ (?:[.,]\d+ | {_GROUP_SPACES.pattern}\d{{3}}(?!\d))* \.?)
     (?P<exponent>(?:e[-+]?\d+)?) (?P<space>\s*)
     (?P<unit>(?:[^\d\s.,:;_()/-][^\d,()]{{0,11}}[23]?)?) \)?""",
-    re.VERBOSE,
+    re.VERBOSE | re.IGNORECASE,
 )
 # Valid digits for each decimal mark. Groups of two occur in Indian notation.
 _DIGITS = {
@@ -41,172 +42,200 @@ _PLURAL = re.compile(r"(?<=[a-z]{2})s$")
 _BOOLEANS = {"true": "1", "false": "0"}
 
 
-class _Quantities(NamedTuple):
-    """The value (NaN if invalid) and the unit of each label."""
-
-    values: FloatArray
-    units: NDArray[np.object_] | None
-    decimal_mark: str | None
-
-
 class NumberEncoder(ParsingEncoder):
-    """Gives one feature per unit, since no conversion between units is known."""
+    """Gives one feature per unit, since no conversion between units is known.
+
+    Beside a column's labels, it gives the number that each starts with.
+    """
 
     kind = "number"
     suffixes: Sequence[str] = ("",)
     units: Sequence[str] = ("",)
+    unit_aliases: Mapping[str, str] = {}
     decimal_mark: str | None = None
+    # If float32 merges distinct values, a last feature holds their distance from this.
+    origin: float | None = None
 
-    def fit_transform(self, column: Column, target: Target | None) -> list[NDArray]:
-        if column.storage in ("number", "date"):
-            return self.transform(column)
-        return self._fit_quantities(column, _parse_quantities(column, None))
-
-    def fit_if_numeric(self, column: Column) -> list[NDArray] | None:
-        """Fit and transform a text column, unless it does not hold quantities."""
-        if not _resembles_quantities(column):
-            return None
-        quantities = _parse_quantities(column, None)
-        self.units = _select_units(column, quantities)
-        if not is_mostly_parsed(column, np.isfinite(self._split(quantities)).any(0)):
-            return None
-        return self._fit_quantities(column, quantities)
-
-    def transform(self, column: Column) -> list[NDArray]:
+    def parse(self, column: Column, is_fit: bool) -> Parsed:
         if column.storage == "date":
             raise ValueError(f"Column {column.name!r} must hold numbers; got dates.")
         if column.storage == "number":
-            return self._transform_numbers(column)
-        features = self._split(_parse_quantities(column, self.decimal_mark))
-        self.check_invalid_cells(column, np.isfinite(features).any(axis=0))
-        return [expand_labels(values, column, np.nan) for values in features]
+            return Parsed(column, self._split_numbers(column))
+        values, units, ambiguity = self._parse_labels(column, is_fit)
+        if is_fit and any(units):
+            self._fit_units(units, count_labels(column) * np.isfinite(values))
+        keys = {unit: self._get_unit_key(unit) for unit in set(units)}
+        indices = np.array(
+            [keys[unit] for unit in units] if any(keys) else keys.get("")
+        )
+        values[np.isinf(values)] = np.nan
+        split = [np.where(indices == i, values, np.nan) for i in range(len(self.units))]
+        return Parsed(column, split, ambiguity)
 
-    def _fit_quantities(self, column: Column, quantities: _Quantities) -> list[NDArray]:
-        self.units = _select_units(column, quantities)
-        self.decimal_mark = quantities.decimal_mark
+    def fit_features(self, parsed: Parsed) -> list[NDArray]:
         self.suffixes = ["", *(f"_{unit or 'no unit'}" for unit in self.units[1:])]
-        features = self._split(quantities)
-        self.record_invalid_cells(column, np.isfinite(features).any(axis=0))
-        return [expand_labels(values, column, np.nan) for values in features]
+        if self.is_for_trees and _loses_values(parsed.expand(parsed.values[0])):
+            self.origin = float(np.nanmin(parsed.values[0]))
+            self.suffixes = [*self.suffixes, "_remainder"]
+        return self.compute_features(parsed.values)
 
-    def _transform_numbers(self, column: Column) -> list[NDArray]:
+    def compute_features(self, values: Sequence[NDArray]) -> list[NDArray]:
+        if self.origin is None:
+            return list(values)
+        with np.errstate(invalid="ignore"):  # TableEncoder refuses infinity.
+            return [
+                *values,
+                np.fmod(values[0] - np.array([self.origin]), _FLOAT32_PERIOD),
+            ]
+
+    def _split_numbers(self, column: Column) -> list[NDArray]:
         if len(self.units) == 1 and self.units[0] != "%":
             return [column.values]
         if "" not in self.units and not np.isnan(column.values).all():
             raise ValueError(
                 f"Column {column.name!r} had the units {list(self.units)} at fit, so "
-                "a number without a unit is ambiguous. Pass text, as at fit."
+                "a number without a unit is ambiguous. Pass text, as at fit. "
+                + format_kind_advice(column)
             )
         missing = np.full(len(column.values), np.nan)
         return [missing if unit else column.values for unit in self.units]
 
-    def _split(self, quantities: _Quantities) -> FloatArray:
-        """Return shape (n_units, n_labels), with NaN where a label has another unit."""
-        values, units, _ = quantities
-        if units is None:
-            units = np.array("", object)
-        elif len(self.units) == 1 and self.units[0] == "":
-            units = _omit_single_currency(units)
-        if len(self.units) == 1 and self.units[0] != "%":
-            return np.where((units == "") | (units == self.units[0]), values, np.nan)[
-                None
-            ]
-        return np.array([np.where(units == u, values, np.nan) for u in self.units])
+    def _parse_labels(
+        self, column: Column, is_fit: bool
+    ) -> tuple[FloatArray, list[str], str]:
+        """Return each label's value and unit, and the error if they are ambiguous."""
+        texts = strip_labels(column.labels)
+        # Python also reads "1_2" as a number.
+        if self.decimal_mark != "," and "_" not in "".join(texts):
+            with suppress(ValueError):
+                return np.array(texts, object).astype(np.float64), [""], ""
+        match_text = _QUANTITY.match if self.is_secondary else _QUANTITY.fullmatch
+        matches = [match_text(_BOOLEANS.get(text.lower(), text)) for text in texts]
+        digits = [_GROUP_SPACES.sub("", m["digits"]) if m else "?" for m in matches]
+        units = [
+            m["currency"] + _PLURAL.sub("", m["unit"]) if m else "" for m in matches
+        ]
+        ambiguity = self._select_mark(column, digits, set(units), is_fit)
+        marks = ",." if self.decimal_mark == "," else ".,"
+        values = np.full(len(matches), np.nan)
+        for index, (match, text) in enumerate(zip(matches, digits, strict=True)):
+            if isinstance(label := column.labels[index], float):
+                values[index] = label  # Its point is a decimal mark in any notation.
+            elif match and (plain := _remove_marks(text, marks)):
+                is_negative = match["sign"] not in ("", "+") or match["minus"]
+                values[index] = float(plain + match["exponent"]) * (-1) ** bool(
+                    is_negative
+                )
+        return values, [""] if self.is_secondary else units, ambiguity
+
+    def _select_mark(
+        self, column: Column, digits: list[str], units: set[str], is_fit: bool
+    ) -> str:
+        """At fit, store the decimal mark. Describe any doubt about it."""
+        default = self.decimal_mark or (
+            "." if units & _DECIMAL_POINT_CURRENCIES else None
+        )
+        mark, example = _infer_decimal_mark(digits, default, any(units))
+        if is_fit:
+            self.decimal_mark = mark
+        if not example or mark == (self.decimal_mark or ".") or self.is_secondary:
+            return ""
+        return (
+            f"Column {column.name!r} is ambiguous: the separator in {example!r} may "
+            "mark decimals or thousands. Convert it to numbers, for example with "
+            'read_csv(..., thousands=",") or decimal=",".'
+        )
+
+    def _fit_units(self, units: list[str], label_counts: NDArray) -> None:
+        """Store the units that recur, the most frequent first."""
+        spellings: Counter[str] = Counter()
+        for unit, count in zip(units, label_counts.tolist(), strict=True):
+            spellings[unit] += count
+        self.unit_aliases = find_aliases(spellings, _normalize_unit)
+        counts: Counter[str] = Counter()
+        for unit, count in spellings.items():
+            counts[self._spell_unit(unit)] += count
+        # Unlike a level, a unit needs no repeat in a table of ten rows or fewer.
+        is_kept = is_recurring(np.array(list(counts.values())) * 2, counts.total() * 2)
+        kept = [unit for unit, keep in zip(counts, is_kept, strict=True) if keep]
+        self.units = sorted(kept, key=lambda u: (-counts[u], u))[:_MAX_UNITS] or [""]
+        if len(self.units) == 2 and "" in self.units and max(self.units) in _CURRENCIES:
+            self.units = [max(self.units)]
+
+    def _spell_unit(self, unit: str) -> str:
+        key = _normalize_unit(unit)
+        return self.unit_aliases.get(unit, self.unit_aliases.get(key, key))
+
+    def _get_unit_key(self, unit: str) -> int:
+        """Return the index of the unit's feature, or -1 if it has none."""
+        unit = self._spell_unit(unit)
+        if unit in self.units:
+            return self.units.index(unit)
+        if len(self.units) > 1 or self.units[0] == "%":
+            return -1
+        return 0 if not unit or (unit in _CURRENCIES and not self.units[0]) else -1
 
 
-def _resembles_quantities(column: Column) -> bool:
-    """Rule out words, and codes such as "01234" or "12A", from a sample of labels."""
-    step = max(1, len(column.labels) // 200)
-    texts = [str(label).strip().casefold() for label in column.labels[::step]]
-    matches = [m for t in texts if (m := _QUANTITY.fullmatch(_BOOLEANS.get(t, t)))]
-    padded_count = sum(text[:1] == "0" and text[1:].isdigit() for text in texts)
-    attached_units = {m["unit"] for m in matches if m["unit"] and not m["space"]}
-    is_code = padded_count > len(texts) / 50 or (
-        len(attached_units) > 1
-        and sum(m["unit"] in attached_units for m in matches) > len(matches) / 2
-    )
-    return not is_code and len(matches) > len(texts) / 4
+def are_codes(texts: Sequence[str]) -> bool:
+    """Return whether labels are codes such as "01234" or "12A", not quantities."""
+    if any(text[:1] == "0" and text[1:].isdigit() for text in texts):
+        return True
+    matches = filter(None, map(_QUANTITY.fullmatch, texts))
+    attached = [m["unit"].casefold() for m in matches if m["unit"] and not m["space"]]
+    return len(set(attached)) > 1 and len(attached) > len(texts) / 2
 
 
-def _parse_quantities(column: Column, default_mark: str | None) -> _Quantities:
-    if default_mark != ",":
-        try:
-            values = np.array(column.labels, object).astype(np.float64)
-        except (TypeError, ValueError):
-            pass
-        else:
-            return _Quantities(values, None, None)
-    texts = (text.casefold() for text in get_stripped_labels(column))
-    matches = [_QUANTITY.fullmatch(_BOOLEANS.get(text, text)) for text in texts]
-    digits = [_GROUP_SPACES.sub("", m["digits"]) if m else "?" for m in matches]
-    units = np.array(
-        [m["currency"] + _PLURAL.sub("", m["unit"]) if m else "" for m in matches],
-        object,
-    )
-    if _DECIMAL_POINT_CURRENCIES.intersection(units):
-        default_mark = default_mark or "."
-    mark = _infer_decimal_mark(column.name, digits, default_mark, any(units))
-    is_valid, group_mark = _DIGITS[mark or "."].fullmatch, "." if mark == "," else ","
-    values = np.full(len(matches), np.nan)
-    for index, (match, text) in enumerate(zip(matches, digits, strict=True)):
-        if match and is_valid(text):
-            plain = text.replace(group_mark, "").replace(",", ".") + match["exponent"]
-            is_negative = match["sign"] not in ("", "+") or match["inner_sign"]
-            values[index] = -float(plain) if is_negative else float(plain)
-    return _Quantities(values, units, mark)
+def has_leading_number(text: str) -> bool:
+    return bool(_QUANTITY.match(_BOOLEANS.get(text.lower(), text)))
+
+
+def _normalize_unit(unit: str) -> str:
+    return _PLURAL.sub("", unit.casefold())
+
+
+def _remove_marks(digits: str, marks: str) -> str | None:
+    """Return digits that `float` reads, under the first of `marks` that fits."""
+    for mark in marks:
+        if _DIGITS[mark].fullmatch(digits):
+            return digits.replace("." if mark == "," else ",", "").replace(",", ".")
+    return None
 
 
 def _infer_decimal_mark(
-    name: Hashable, digits: list[str], default_mark: str | None, has_units: bool
-) -> str | None:
-    """Return the mark under which more labels are valid; None if none has a mark."""
-    marked = [text for text in digits if not text.isdigit() and text != "?"]
-    if not marked:
-        return None
-    point_count, comma_count = (
-        sum(map(bool, map(_DIGITS[mark].fullmatch, marked))) for mark in ".,"
-    )
-    if point_count != comma_count:
-        return "." if point_count > comma_count else ","
-    if default_mark:
-        return default_mark
+    digits: list[str], default_mark: str | None, has_units: bool
+) -> tuple[str | None, str]:
+    """Return the mark (None if unknown), and a label whose value depends on it."""
+    marked = [text for text in digits if not text.isdigit()]
+    point, comma = (set(filter(_DIGITS[mark].fullmatch, marked)) for mark in ".,")
+    ambiguous, comma_lead = sorted(point & comma), len(comma) - len(point)
+    example = next((t for t in ambiguous if "," in t), min(ambiguous, default=""))
+    # A few stray cells must not decide how many others are read.
+    if comma_lead and comma_lead**2 >= len(ambiguous):
+        return "," if comma_lead > 0 else ".", example
+    if default_mark or not example:
+        return default_mark, example
     # Next to "987", "1,234" has a thousands separator: three decimals would have
     # given "987,000".
-    has_whole_numbers = any(map(str.isdigit, digits))
-    example = next((text for text in marked if "," in text), marked[0])
-    if "," in example and has_whole_numbers:
-        return "."
+    has_whole_numbers = len(marked) < len(digits)
+    if "," in example:
+        return "." if has_whole_numbers or comma_lead < 0 else None, example
     # Without a unit, a point is a decimal mark, as it is for read_csv.
-    if "," not in example and not (has_units and has_whole_numbers):
-        return "."
-    if "," not in example and any(text.endswith("0") for text in marked):
-        return ","
-    raise ValueError(
-        f"Column {name!r} is ambiguous: the separator in {example!r} may mark decimals "
-        "or thousands. Convert it to numbers, for example with "
-        'read_csv(..., thousands=",") or decimal=",".'
-    )
+    if comma_lead < 0 or not (comma_lead > 1 or (has_units and has_whole_numbers)):
+        return ".", example
+    return "," if any(text.endswith("0") for text in ambiguous) else None, example
 
 
-def _omit_single_currency(units: NDArray[np.object_]) -> NDArray[np.object_]:
-    currencies = set(units) & set(_CURRENCIES)
-    return (
-        np.where(units == min(currencies), "", units) if len(currencies) == 1 else units
-    )
-
-
-def _select_units(column: Column, quantities: _Quantities) -> list[str]:
-    """Return the units that recur, the most frequent first."""
-    if quantities.units is None:
-        return [""]
-    is_valid = np.isfinite(quantities.values)
-    counts: Counter[str] = Counter()
-    units = quantities.units[is_valid]
-    for unit, count in zip(units, count_labels(column)[is_valid].tolist(), strict=True):
-        counts[unit] += count
-    min_count = min(3, counts.total() / 10)
-    ranked = sorted(counts, key=lambda unit: (-counts[unit], unit))
-    selected = [unit for unit in ranked[:_MAX_UNITS] if counts[unit] >= min_count]
-    if len(selected) == 2 and "" in selected and max(selected) in _CURRENCIES:
-        return [max(selected)]
-    return selected or [""]
+def _loses_values(values: NDArray) -> bool:
+    """Return whether float32 merges two whole numbers, or two values that recur."""
+    sample = sort_sample(values)
+    step = MIN_LEVEL_ROWS - 1
+    candidates = [sample[step:][sample[step:] == sample[:-step]]]
+    if abs(sample).max(initial=0) > _FLOAT32_PERIOD:
+        candidates.append(np.sort(values[np.isfinite(values)]).astype(float).round())
+    for ordered in candidates:
+        with np.errstate(over="ignore"):
+            narrow = ordered.astype(np.float32)
+        is_distinct = np.diff(ordered) > _ROUNDING_ERROR * abs(ordered[1:])
+        if (is_distinct & (narrow[1:] == narrow[:-1])).any():
+            return True
+    return False

@@ -8,14 +8,15 @@ from narwhals.dependencies import is_polars_series
 from numpy.typing import ArrayLike
 
 from .._core._typing import IndexArray
-from .._core._utils import record_warnings
 from .._core._validation._arrays import check_not_dask, raise_for_invalid_rows
 from ._base import expand_labels
 from ._columns import Column, get_column_readers
-from ._inference import fit_column
+from ._inference import find_reading
+from ._parsing import strip_labels
 
 # Text such as "2024-W07" or "2024Q1" sorts by its numbers.
-_YEAR_AND_PERIOD = re.compile(r"(\d{4})\W?[A-Za-z]?(\d{1,3})")
+_YEAR_AND_PERIOD = re.compile(r"(\d{4})(?:\W?[A-Za-z]|[-/ ])(\d{1,3})")
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 def _read_series(values: ArrayLike, name: str) -> Column:
@@ -54,15 +55,18 @@ def compute_time_order(values: ArrayLike, name: str) -> IndexArray:
 
 
 def _parse_times(column: Column) -> np.ndarray:
-    matches = [
-        _YEAR_AND_PERIOD.fullmatch(str(label).strip()) for label in column.labels
-    ]
+    """Return a number per row that rises with time, or NaN if the order is unknown."""
+    texts = strip_labels(column.labels)
+    matches = list(map(_YEAR_AND_PERIOD.fullmatch, texts))
     if all(matches):
-        periods = [1000 * int(match[1]) + int(match[2]) for match in matches if match]
-        return expand_labels(np.array(periods, float), column, np.nan)
-    with record_warnings():  # The caller refuses the invalid cells instead.
-        encoder, features = fit_column(column, None, None, is_for_trees=False)
-    is_ordered = encoder.kind == "date" or (
-        encoder.kind == "number" and len(features) == 1
-    )
-    return features[0] if is_ordered else np.full(len(column.values), np.nan)
+        periods = [float(f"{match[1]}{match[2]:0>3}") for match in matches if match]
+        return expand_labels(np.array(periods), column, np.nan)
+    # Plain numbers keep their order, also where they are padded or dates as 20240131.
+    if all(map(_PLAIN_NUMBER.fullmatch, texts)):
+        return expand_labels(np.array(texts, float), column, np.nan)
+    _, parsed = find_reading(column)
+    if parsed is None or len(parsed.values) > 1:
+        return np.full(len(column.values), np.nan)
+    if parsed.ambiguity:
+        raise ValueError(parsed.ambiguity)
+    return parsed.expand(parsed.values[0])

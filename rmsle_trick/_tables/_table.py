@@ -1,6 +1,7 @@
 """TableEncoder."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from operator import length_hint
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,25 +11,33 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._typing import Features, Params
+from .._core._typing import Features, FloatArray, Params
 from .._core._utils import deduplicate_warnings
 from .._core._validation._arrays import is_table
 from .._core._validation._names import format_column_mismatch
-from ._base import ColumnEncoder
+from .._core._validation._targets import check_weights
+from ._base import ColumnEncoder, Target
 from ._columns import Column, ColumnReaders, get_column_readers
 from ._inference import ENCODERS, fit_column
 from ._scaling import IndicatorEncoder, Standardizer
-from ._text import normalize_weights, prepare_target
 
 Kind = Literal["number", "date", "category", "text", "drop"]
+_KINDS = [*ENCODERS, "drop"]
+
+# Documented limits, far above real tables, that bound the time and memory of a column.
+MAX_CELL_LENGTH = 10_000_000
+MAX_ADDED_FEATURES = 50_000
+# Enough labels to tell that they belong to another column.
+_SWAP_SAMPLE_ROWS = 50
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a table with text, dates and invalid cells into numeric features.
 
     Each column's kind is inferred at `fit`. At `transform`, columns are matched by
-    name and extra ones are ignored. `fit_transform` cross-fits the target means of
-    "text" columns, so on those it differs from `fit` followed by `transform`.
+    name and extra ones are ignored. Given `y`, `fit_transform` prepares the rows
+    for training, so it differs from `fit` followed by `transform`: it cross-fits
+    target means, and masks some labels and dates so that a model meets unseen ones.
 
     Parameters
     ----------
@@ -58,9 +67,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     >>> encoder.kinds_
     {'day': 'date', 'engine': 'number', 'fuel': 'category'}
     >>> encoder.get_feature_names_out().tolist()
-    ['day', 'engine', 'fuel', 'day_month', 'day_day_of_year']
+    ['day', 'engine', 'fuel', 'day_month']
     >>> encoder.transform(rows[1:]).tolist()
-    [[7.0, 1582.0, 1.0, 2.0, 38.0]]
+    [[7.0, 1582.0, 1.0, 2.0]]
     """
 
     __metadata_request__fit: ClassVar[Params] = {"sample_weight": True}
@@ -104,22 +113,30 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
     ) -> NDArray[np.floating]:
         """Fit, and return the features of shape (n_rows, n_features_out)."""
-        return self._assemble_output(*self._fit_features(X, y, sample_weight))
+        features, row_count, _ = self._fit_features(X, y, sample_weight)
+        return self._assemble_output(features, row_count)
 
     def transform(self, X: Features) -> NDArray[np.floating]:
         """Return the features, of shape (n_rows, n_features_out)."""
+        return self.compute_array(X)
+
+    def compute_array(self, X: Features) -> NDArray[np.floating]:
+        """Return `transform(X)` as an array, whatever `set_output` selects."""
         if not hasattr(self, "kinds_"):
             check_is_fitted(self)
         readers, row_count = _get_checked_readers(X)
         readers = self._match_columns(readers, is_table(X))
-        features = [
-            feature
-            for name, encoder in self._encoders.items()
-            if encoder.suffixes
-            for feature in self._narrow_features(
-                encoder.transform(_check_flat(readers[name]()))
-            )
-        ]
+        features, unseen = [], {}
+        for name, encoder in self._encoders.items():
+            if encoder.suffixes:
+                column = self._check_column(readers[name]()._replace(name=name))
+                features += self._narrow_features(encoder.transform(column))
+                if encoder.kind in ("category", "text") and len(column.labels):
+                    codes = set(column.values[:_SWAP_SAMPLE_ROWS].tolist()) - {-1}
+                    labels = [column.labels[code] for code in codes]
+                    if 2 * encoder.count_known(labels) < len(labels):
+                        unseen[name] = labels
+        self._check_not_swapped(unseen)
         return self._assemble_output(features, row_count)
 
     def get_feature_names_out(
@@ -152,9 +169,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         if self._scalers is not None:
             return {}
-        encoders = list(self._encoders.values())
-        levels = (encoders[source].categories for source in self.source_indices_)
-        return {index: found for index, found in enumerate(levels) if found is not None}
+        used = [encoder for encoder in self._encoders.values() if encoder.suffixes]
+        return {i: e.categories for i, e in enumerate(used) if e.categories is not None}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -167,38 +183,39 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _fit_features(
         self, X: Features, y: ArrayLike | None, sample_weight: ArrayLike | None
-    ) -> tuple[list[NDArray], int]:
+    ) -> tuple[list[NDArray], int, Target | None]:
         readers, row_count = _get_checked_readers(X)
         kinds = self._check_params(readers, row_count)
-        weights = normalize_weights(sample_weight, row_count)
-        target = None if y is None else prepare_target(y, weights)
+        weights = _normalize_weights(sample_weight, row_count)
+        target = None if y is None else Target(y, weights)
         encoders: dict[Hashable, ColumnEncoder] = {}
         features: list[NDArray] = []
+        scalers: list[Standardizer | IndicatorEncoder] = []
+        sources: list[int] = []
+        is_for_trees = self.output == "tree"
         with deduplicate_warnings():
-            for name, read in readers.items():
-                encoders[name], new = fit_column(
-                    _check_flat(read()), kinds.get(name), target, self.output == "tree"
-                )
-                features += self._narrow_features(new)
-                _check_finite(name, features[len(features) - len(new) :])
-        sources = [i for i, e in enumerate(encoders.values()) for _ in e.suffixes]
-        order, scalers = list(range(len(sources))), None
-        if self.output == "tree":
+            for index, (name, read) in enumerate(readers.items()):
+                if kinds.get(name) == "drop":
+                    encoders[name] = ColumnEncoder()
+                    continue
+                column = self._check_column(read())
+                encoder, new = fit_column(column, kinds.get(name), target, is_for_trees)
+                encoders[name], new = encoder, self._narrow_features(new)
+                _check_finite(name, new)
+                features += new
+                width = len(new)
+                if not is_for_trees:
+                    scalers += _fit_scalers(encoder, new, weights)
+                    width = sum(len(scaler.suffixes) for scaler in scalers[-len(new) :])
+                sources += [index] * width
+                _check_width(name, len(sources) - len(encoders))
+        order = list(range(len(features)))
+        if is_for_trees:
             # Each column keeps its index, which a booster's constraints refer to.
             order.sort(key=lambda i: i > 0 and sources[i] == sources[i - 1])
             sources = [sources[index] for index in order]
-        else:
-            levels = [encoder.categories for encoder in encoders.values()]
-            scalers = [
-                Standardizer(values, weights)
-                if (c := levels[s]) is None
-                else IndicatorEncoder(values, c)
-                for values, s in zip(features, sources, strict=True)
-            ]
-            sources = [
-                s for s, c in zip(sources, scalers, strict=True) for _ in c.suffixes
-            ]
-        self._encoders, self._scalers, self._order = encoders, scalers, order
+        self._encoders, self._order = encoders, order
+        self._scalers = None if is_for_trees else scalers
         self._has_names = is_table(X)
         self.kinds_ = {name: encoder.kind for name, encoder in encoders.items()}
         self.source_indices_ = np.array(sources, np.intp)
@@ -206,7 +223,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in encoders):
             self.feature_names_in_ = np.array(list(encoders), object)
-        return features, row_count
+        return features, row_count, target
 
     def _check_params(
         self, readers: ColumnReaders, row_count: int
@@ -220,9 +237,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for name, kind in (self.kinds or {}).items():
             if name not in readers:
                 raise ValueError(f"kinds names {name!r}, which is not a column of X.")
-            if kind not in ENCODERS:
+            if kind not in _KINDS:
                 raise ValueError(
-                    f"kinds[{name!r}] must be one of {list(ENCODERS)}; got {kind!r}."
+                    f"kinds[{name!r}] must be one of {_KINDS}; got {kind!r}."
                 )
         return self.kinds or {}
 
@@ -241,6 +258,41 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
         return dict(zip(self._encoders, readers.values(), strict=True))
+
+    def _check_column(self, column: Column) -> Column:
+        if column.storage == "nested":
+            types = ", ".join(sorted({type(value).__name__ for value in column.values}))
+            raise TypeError(
+                f"Column {column.name!r} has cells of type {types}, but each argument "
+                "must be a string, a date or a number. Flatten it, or fit with "
+                f'kinds={{{column.name!r}: "drop"}}.'
+            )
+        length = max(map(length_hint, column.labels), default=0)
+        if length > MAX_CELL_LENGTH:
+            raise ValueError(
+                f"Column {column.name!r} has a cell of {length:,} characters; the "
+                f"limit is {MAX_CELL_LENGTH:,}. Shorten it, or drop the column."
+            )
+        return self._mark_missing(column)
+
+    def _mark_missing(self, column: Column) -> Column:
+        """Overridden for a booster that has a placeholder for missing values."""
+        return column
+
+    def _check_not_swapped(self, unseen: dict[Hashable, list[object]]) -> None:
+        """Refuse columns whose labels are mostly unseen, but known to each other."""
+        misplaced = [
+            name
+            for name, labels in unseen.items()
+            if any(
+                2 * self._encoders[n].count_known(labels) > len(labels) for n in unseen
+            )
+        ]
+        if len(misplaced) > 1:
+            raise ValueError(
+                f"Columns {misplaced} hold labels that belonged to one another at fit, "
+                f"such as {unseen[misplaced[0]][0]!r}. Check their names and order."
+            )
 
     def _narrow_features(self, features: list[NDArray]) -> list[NDArray]:
         """Convert computed features to the output's dtype. Views of X stay views."""
@@ -278,14 +330,32 @@ def _get_checked_readers(X: Features) -> tuple[ColumnReaders, int]:
     return get_column_readers(X)
 
 
-def _check_flat(column: Column) -> Column:
-    if column.storage == "nested":
-        types = ", ".join(sorted({type(value).__name__ for value in column.values}))
-        raise TypeError(
-            f"Column {column.name!r} has cells of type {types}, but each argument must "
-            "be a string, a date or a number. Flatten or drop that column."
+def _normalize_weights(sample_weight: ArrayLike | None, row_count: int) -> FloatArray:
+    """Return weights in units of rows: the non-zero ones have a mean of 1."""
+    weights = check_weights(sample_weight, row_count)
+    if weights is None:
+        return np.broadcast_to(1.0, row_count)
+    return weights / weights[weights > 0].mean()
+
+
+def _fit_scalers(
+    encoder: ColumnEncoder, features: list[NDArray], weights: FloatArray
+) -> list[Standardizer | IndicatorEncoder]:
+    return [
+        Standardizer(values, weights, is_date=encoder.kind == "date")
+        if index or encoder.categories is None
+        else IndicatorEncoder(values, encoder.categories)
+        for index, values in enumerate(features)
+    ]
+
+
+def _check_width(name: Hashable, added_count: int) -> None:
+    if added_count > MAX_ADDED_FEATURES:
+        raise ValueError(
+            f"With column {name!r}, encoding adds {added_count:,} features; the limit "
+            f'is {MAX_ADDED_FEATURES:,}. Fit with kinds={{{name!r}: "text"}}, which '
+            'adds at most two, or with output="tree".'
         )
-    return column
 
 
 def _check_finite(name: Hashable, features: list[NDArray]) -> None:

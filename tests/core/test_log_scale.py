@@ -1,5 +1,7 @@
 """Whatever is inside the wrapper must work in log units, and take no second log."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from catboost import CatBoostRegressor
@@ -133,8 +135,13 @@ def test_an_initial_model_must_be_fitted_on_logs(
     )
     with pytest.raises(ValueError, match=f"{name} must be in log units"):
         continue_from(clone(booster).fit(X, y))
-    with pytest.raises(TypeError, match=f"{name} must be the booster.*regressor_"):
-        LogTargetRegressor(booster).fit(X, y, **{name: first})
+    models = (
+        LogTargetRegressor(booster).fit(X, y, **{name: initial})
+        for initial in (deepcopy(first), deepcopy(first.regressor_))
+    )
+    assert rmsle(*(model.predict(X) for model in models)) == 0
+    with pytest.raises(TypeError, match=f"{name} must be a booster in log units"):
+        LogTargetRegressor(booster).fit(X, y, **{name: clone(first)})
 
 
 def test_a_frozen_model_must_be_fitted_on_logs(regression_data):

@@ -52,16 +52,24 @@ def test_date_text_equals_a_datetime_column(make_table, date_format, time_format
     reference = make_table([*dates.to_pydatetime(), None])
     expected = encode(reference)
     assert_array_equal(encode(table), expected)
-    assert_array_equal(TableEncoder("tree").fit(reference).transform(table), expected)
     assert_array_equal(TableEncoder("tree").fit(table).transform(reference), expected)
+    encoder = TableEncoder("tree").fit(reference)
+    if date_format[:5] in ("%d/%m", "%m/%d", "%d.%m"):
+        with pytest.raises(ValueError, match="at fit did not show the order"):
+            encoder.transform(table)
+    else:
+        assert_array_equal(encoder.transform(table), expected)
 
 
 def test_calendar_parts_are_those_that_vary(make_table):
     encoder = TableEncoder("tree")
     actual = encoder.fit_transform(make_table(["2024-01-31 15:30", "2024-03-01 06:00"]))
-    names = ["c", "c_hour", "c_weekday", "c_month", "c_day_of_year"]
+    names = ["c", "c_hour", "c_weekday", "c_month"]
     assert encoder.get_feature_names_out().tolist() == names
-    assert_allclose(actual, [[0, 15.5, 2, 1, 31], [29 + 14.5 / 24, 6, 4, 3, 61]])
+    assert_allclose(actual, [[0, 15.5, 2, 1], [29 + 14.5 / 24, 6, 4, 3]])
+    actual = encoder.fit_transform(make_table(["2023-01-31", "2024-03-01"]))
+    assert encoder.get_feature_names_out()[-2:].tolist() == ["c_day_of_year", "c_year"]
+    assert_array_equal(actual[:, -2:], [[31, 2023], [61, 2024]])
 
 
 @pytest.mark.parametrize(
@@ -107,7 +115,7 @@ def test_zoned_dates_use_local_time_and_the_zone_of_fit(make_table, zone):
 
 
 @pytest.mark.parametrize(
-    "cells", [["01/02/2024", "03/04/2024"], ["31/01/2024", "01/31/2024"]]
+    "cells", [["01/02/2024", "03/04/2024"], ["31/01/2024", "01/31/2024", "01/02/2024"]]
 )
 def test_ambiguous_day_order_is_refused(make_table, cells):
     with pytest.raises(ValueError, match=r"Column 'c' is ambiguous .* day-first"):
@@ -119,9 +127,9 @@ def test_day_order_of_fit_applies_unless_the_column_contradicts_it(make_table):
     assert encoder.transform(make_table(["01/02/2024"]))[0, 0] == 31
     assert encoder.transform(make_table(["01.02.24"]))[0, 0] == 31
     month_first = ["01/02/2024", "01/31/2024", "01/30/2024", "01/29/2024"]
-    assert encoder.transform(make_table(month_first))[0, 0] == 1
-    with pytest.raises(ValueError, match="'01/31/2024' contradicts the order at fit"):
-        encoder.transform(make_table(month_first[:2]))
+    for cells in (month_first, month_first[:2]):
+        with pytest.raises(ValueError, match="'01/31/2024' contradicts the order"):
+            encoder.transform(make_table(cells))
 
 
 def test_a_leading_two_digit_year_is_refused(make_table):
@@ -244,7 +252,7 @@ def test_a_few_invalid_cells_at_transform_get_a_warning(make_table):
     encoder = TableEncoder("tree").fit(make_table([1.5, 2.5]))
     with pytest.warns(UserWarning, match=r"1 cell \('\?'\)"):
         actual = encoder.transform(make_table(["1", "?", "$3"]))
-    assert_array_equal(actual[:, 0], [1, NAN, 3])
+    assert_array_equal(actual[:, 0], [1, 2, 3])  # 2 is the median at fit.
 
 
 def test_spellings_of_a_label_are_one_category(make_table):
@@ -253,7 +261,7 @@ def test_spellings_of_a_label_are_one_category(make_table):
     assert_array_equal(
         encoder.fit_transform(make_table(cells)).T, [[0, 0, 1, 1, NAN, NAN]]
     )
-    assert_array_equal(encoder.transform(make_table(["MALE", "new"])), [[0], [NAN]])
+    assert_array_equal(encoder.transform(make_table(["MALE", "NA"])), [[0], [NAN]])
 
 
 def test_tree_codes_rise_with_the_target(make_table):
@@ -265,7 +273,7 @@ def test_tree_codes_rise_with_the_target(make_table):
 
 def test_a_code_matches_after_a_reader_made_it_a_number(make_table):
     encoder = TableEncoder("tree").fit(make_table(["01234", "98178"]))
-    assert_array_equal(encoder.transform(make_table([98178.0, 1234.0])), [[1], [0]])
+    assert_array_equal(encoder.transform(make_table([98178.0, 1234.0]))[:, 0], [1, 0])
 
 
 def make_names(row_count):
@@ -288,12 +296,12 @@ def test_an_unseen_name_gets_the_mean_of_its_leading_words(make_table):
 
 def test_a_rows_own_target_is_not_in_its_features(make_table):
     rng = np.random.default_rng(0)
-    identifiers = np.arange(3000) // 2
-    shared, own = rng.normal(size=1500)[identifiers], rng.normal(size=3000)
+    identifiers = np.arange(9000) // 6
+    shared, noise = rng.normal(size=1500)[identifiers], rng.normal(size=9000)
     table = make_table(f"id{identifier}" for identifier in identifiers)
-    feature = TableEncoder("tree").fit_transform(table, shared + own)[:, 0]
+    feature = TableEncoder("tree").fit_transform(table, shared + noise)[:, 0]
     assert np.corrcoef(feature, shared)[0, 1] > 0.6
-    assert abs(np.corrcoef(feature, own)[0, 1]) < 0.06
+    assert abs(np.corrcoef(feature, noise)[0, 1]) < 0.06
 
 
 def test_means_use_weights_and_the_log_of_a_raw_target(make_table):

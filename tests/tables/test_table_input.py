@@ -27,6 +27,7 @@ from rmsle_trick import (
     rmsle,
     rmsle_scorer,
 )
+from rmsle_trick._tables._boosters import BoosterEncoder
 from tests.support.searches import assert_same_search
 
 READERS = {
@@ -76,7 +77,7 @@ def test_other_spellings_give_the_same_predictions(
     table = SALES.copy()
     table["time"] = table["time"].dt.strftime(date_format)
     table["area [m2]"] = table["area [m2]"].map(number_format.format)
-    table.loc[::2, ["city", "product"]] = table[["city", "product"]][::2].map(respell)
+    table[["city", "product"]] = table[["city", "product"]].map(respell)
     table = round_trip(table, READERS[reader])
     expected = SMALL_MODEL.fit(SALES, SALES_TARGET).predict(SALES)
     model = SMALL_MODEL.fit(table, SALES_TARGET)
@@ -99,7 +100,7 @@ def test_columns_are_matched_by_name():
         model.predict(SALES.drop(columns="city"))
 
 
-def test_an_unseen_or_blank_category_is_missing(read_csv):
+def test_an_unseen_category_is_predicted_like_a_blank(read_csv):
     model = LogTargetRegressor().fit(round_trip(SALES, read_csv), SALES_TARGET)
     expected = model.predict(SALES.assign(city=None))
     for city in ("rome", " "):
@@ -116,20 +117,19 @@ def test_wrapper_describes_the_columns_of_X():
         "category",
         "text",
     ]
-    importances = model.regressor_.feature_importances_
-    assert len(importances) > model.n_features_in_ == 4
+    assert len(model.regressor_.feature_importances_) > model.n_features_in_ == 4
+    assert model.feature_importances_.shape == (4,)
     assert_allclose(model.feature_importances_.sum(), 1, rtol=1e-6)
-    assert_allclose(model.feature_importances_[1:3], importances[1:3])
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
-def test_numbers_and_category_dtypes_give_the_bare_boosters_predictions(library):
+def test_numbers_and_few_categories_give_the_bare_boosters_predictions(library):
     rng = np.random.default_rng(0)
-    levels = [f"L{index}" for index in rng.permutation(90)] + ["l1", "NA"]
+    levels = [f"L{index}" for index in rng.permutation(7)] + ["l1", "NA"]
     X = pd.DataFrame({"a": rng.normal(size=2000), "flag": rng.random(2000) < 0.3})
     X["many"] = pd.Categorical(rng.choice(levels, 2000), levels)
     X["few"] = pd.Categorical(rng.choice(["y", "x"], 2000), ["y", "unused", "x"])
-    y = np.exp(X.a + X.many.cat.codes / 30 + X.few.cat.codes)
+    y = np.exp(X.a + X.many.cat.codes / 3 + X.few.cat.codes)
     if library == "polars":
         enums = {
             name: pl.Enum(list(X[name].cat.categories)) for name in ("many", "few")
@@ -159,7 +159,7 @@ def test_rows_of_zero_weight_do_not_reach_the_encoders_means():
         .encoder_
         for other in (0, 1e9)
     ]
-    assert_allclose(*(encoder.transform(SALES) for encoder in encoders))
+    assert_allclose(*(encoder.compute_array(SALES) for encoder in encoders))
 
 
 def test_a_dense_validation_set_is_read_as_the_sparse_training_set(regression_data):
@@ -184,7 +184,7 @@ def test_a_frequent_name_is_encoded_as_it_was_in_training():
         is_frequent = X.groupby("model")["model"].transform("size") >= 10
         model = LogTargetRegressor().fit(X, y)
         scores.append(rmsle(y[is_frequent], model.predict(X[is_frequent])))
-    assert np.median(scores) < 0.06
+    assert max(scores) < 0.06
 
 
 def test_sparse_and_dense_input_are_read_as_at_fit(regression_data):
@@ -221,11 +221,11 @@ def test_search_encodes_once_per_fold_and_shares_fits(monkeypatch):
         "regressor__n_estimators": [3],
     }
     assert_same_search(LogTargetRegressor(), exact, SALES, SALES_TARGET)
-    calls, fit_transform = [], TableEncoder.fit_transform
+    calls, fit_weighted = [], BoosterEncoder.fit_weighted
     monkeypatch.setattr(
-        TableEncoder,
-        "fit_transform",
-        lambda *args: calls.append(1) or fit_transform(*args),
+        BoosterEncoder,
+        "fit_weighted",
+        lambda *args: calls.append(1) or fit_weighted(*args),
     )
     search = RMSLESearchCV(LogTargetRegressor(), grid, cv=2, refit=False)
     assert search.fit(SALES, SALES_TARGET).n_fits_ == 4

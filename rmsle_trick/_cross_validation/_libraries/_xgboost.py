@@ -136,7 +136,8 @@ class XGBoostSearchAdapter(SearchAdapter):
     )
     thread_params = "nthread", "n_jobs"
     input_params = """booster tree_method feature_types enable_categorical callbacks
-        early_stopping_rounds""".split()
+        early_stopping_rounds objective missing feature_weights monotone_constraints
+        interaction_constraints""".split()
 
     def find_overriding_param(self, params: Params, name: str) -> str | None:
         """XGBoost does not define which of two aliases it uses."""
