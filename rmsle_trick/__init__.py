@@ -9,6 +9,7 @@ from ._core._regressor import LogTargetRegressor
 from ._cross_validation._time_series import GroupTimeSeriesSplit
 from ._reports._curve import ErrorCurve, rmsle_mape_curve
 from ._reports._errors import ErrorReport, SizeBand, error_report
+from ._reports._explanation import Explanation, explain_predictions
 from ._reports._groups import GroupError
 from ._tables import TableEncoder
 from ._tuning._search import RMSLESearchCV
@@ -19,6 +20,7 @@ __all__ = [
     "Entry",
     "ErrorCurve",
     "ErrorReport",
+    "Explanation",
     "GroupError",
     "GroupTimeSeriesSplit",
     "Leaderboard",
@@ -29,6 +31,7 @@ __all__ = [
     "TableEncoder",
     "compare_models",
     "error_report",
+    "explain_predictions",
     "mape",
     "rmsle",
     "rmsle_mape_curve",

@@ -22,7 +22,11 @@ DEPENDENCIES = {
     "_uncertainty": {"_core", "_tables", "_cross_validation"},
     "_reports": {"_core", "_tables"},
 }
-ADAPTER_PACKAGES = {("_core", "_adapters"), ("_cross_validation", "_libraries")}
+ADAPTER_PACKAGES = {
+    ("_core", "_adapters"),
+    ("_cross_validation", "_libraries"),
+    ("_reports", "_boosters"),
+}
 BOOSTERS = {"xgboost", "lightgbm", "catboost"}
 BOOSTER_PARAMS = XGBRegressor().get_params().keys() - {
     *RandomForestRegressor().get_params(),

@@ -1,6 +1,6 @@
 """What a wrapper takes over from the estimator inside it."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from functools import lru_cache, partial, update_wrapper
 from inspect import Parameter, signature
 from types import MethodType
@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, get_tags
 
-from ._estimators import clone_estimator, get_final_estimator, iter_preprocessors
+from ._estimators import clone_estimator, get_final_estimator
 from ._typing import Features, Params
 from ._validation._arrays import check_not_dask
 from ._validation._targets import check_target, check_weights
@@ -64,28 +64,6 @@ def copy_input_tags(tags: Tags, inner: BaseEstimator) -> Tags:
 
 def delegate_attribute(owner: str, name: str) -> property:
     return property(lambda self: getattr(getattr(self, owner), name))
-
-
-def preserves_columns(
-    estimator: BaseEstimator, columns: Sequence[Hashable] | None, column_count: int
-) -> bool:
-    """Return whether column i of X is still column i at the final estimator."""
-    names = [name for name in columns or () if isinstance(name, str)]
-    if len(names) != column_count:
-        names = [f"x{index}" for index in range(column_count)]
-    for step in iter_preprocessors(estimator):
-        try:
-            output_names = list(step.get_feature_names_out(names))
-        except (AttributeError, ValueError):
-            return False
-        # ColumnTransformer prefixes each name with that of its transformer.
-        if len(output_names) != len(names) or not all(
-            new == old or new.endswith(f"__{old}")
-            for new, old in zip(output_names, names, strict=True)
-        ):
-            return False
-        names = output_names
-    return True
 
 
 class hide_unsupported_weights:

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 
 Cells = list[list[str]]
 
+# These keep notebooks from reading dollar signs as mathematics.
+_PLAIN_TEXT_CLASSES = "tex2jax_ignore mathjax_ignore"
+
 
 def format_text_table(rows: Cells, left_aligned: tuple[int, ...] = (0,)) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -28,11 +31,14 @@ def format_html_table(rows: Cells) -> str:
 
     head = format_row(rows[0], "th")
     body = "".join(format_row(row, "td") for row in rows[1:])
-    # The classes keep notebooks from reading dollar signs as mathematics.
-    table = '<table class="tex2jax_ignore mathjax_ignore">'
+    table = f'<table class="{_PLAIN_TEXT_CLASSES}">'
     return f"{table}<thead>{head}</thead><tbody>{body}</tbody></table>"
 
 
 def create_axes(**options: object) -> "Axes":
     pyplot = import_extra("matplotlib.pyplot", "plot")
     return pyplot.subplots(layout="constrained", **options)[1]
+
+
+def format_html_paragraph(text: str) -> str:
+    return f'<p class="{_PLAIN_TEXT_CLASSES}">{escape(text)}</p>'

@@ -1,6 +1,6 @@
 """Give a model X in the form that it was fitted on, or say why it cannot read X."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import cast
 
 import narwhals.stable.v2 as nw
@@ -94,3 +94,33 @@ def _format_advice(model: BaseEstimator, names: list[Hashable]) -> str:
         f"{', '.join(map(repr, names[:_MAX_SHOWN_COLUMNS]))}. Use "
         "make_pipeline(TableEncoder(), model) in place of the model."
     )
+
+
+def trace_columns(
+    steps: Iterable[BaseEstimator], columns: Sequence[Hashable]
+) -> list[int] | None:
+    """Return the index in `columns` of each output, or None if a step may mix them."""
+    sources = {name: index for index, name in enumerate(columns)}
+    for step in steps:
+        inputs = list(
+            getattr(step, "kinds_", getattr(step, "feature_names_in_", sources))
+        )
+        if sources.keys().isdisjoint(inputs):  # The step takes them by position.
+            sources = dict(zip(inputs, sources.values(), strict=False))
+        try:
+            outputs = step.get_feature_names_out(list(map(str, inputs)))
+            if hasattr(step, "source_indices_"):
+                names = [inputs[index] for index in step.source_indices_]
+            else:
+                names = [_find_input(output, inputs) for output in outputs]
+        except (AttributeError, ValueError):
+            return None
+        sources = {o: sources[name] for o, name in zip(outputs, names, strict=True)}
+    return list(sources.values())
+
+
+def _find_input(output: str, inputs: list[Hashable]) -> Hashable:
+    """Invert scikit-learn's naming: "transformer__input", or "input_level"."""
+    matches = [n for n in inputs if f"__{output}".endswith(f"__{n}")]
+    (match,) = matches or [n for n in inputs if f"__{n}_" in f"__{output}"]
+    return match

@@ -17,18 +17,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _dask
 from ._adapters import create_default_regressor, get_adapter
-from ._delegation import (
-    LogScaleRegressor,
-    copy_input_tags,
-    hide_unsupported_weights,
-    preserves_columns,
-)
+from ._delegation import LogScaleRegressor, copy_input_tags, hide_unsupported_weights
 from ._estimators import (
     clone_estimator,
     get_final_estimator,
     iter_nested_params,
+    iter_preprocessors,
 )
-from ._features import check_numeric_columns, match_sparsity, match_training_features
+from ._features import (
+    check_numeric_columns,
+    match_sparsity,
+    match_training_features,
+    trace_columns,
+)
 from ._fit_params import (
     VALIDATION_PARAMS,
     check_predict_params,
@@ -414,8 +415,9 @@ class LogTargetRegressor(LogScaleRegressor):
 
     def _get_inner_attribute(self, name: str) -> NDArray[np.floating]:
         value = getattr(get_final_estimator(self.regressor_), name)
-        column_count = getattr(self, "n_features_in_", 0)
-        if not preserves_columns(self.regressor_, self._columns, column_count):
+        indices = list(range(getattr(self, "n_features_in_", 0)))
+        steps = iter_preprocessors(self.regressor_)
+        if trace_columns(steps, self._columns or [f"x{i}" for i in indices]) != indices:
             raise AttributeError(
                 f"{name} is not available, because the Pipeline's last step may not "
                 f"see the columns of X. Read regressor_[-1].{name} instead."

@@ -1,4 +1,4 @@
-"""The report and the curve as plots. Every number is computed elsewhere."""
+"""The report, the curve and explanations as plots."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
@@ -7,12 +7,15 @@ import numpy as np
 
 from .._core._display import create_axes
 from ._text import (
+    MAX_SHOWN_COLUMNS,
     MAX_SHOWN_GROUPS,
     NOISE_NAMES,
     format_amount,
     format_factor,
     format_label,
     format_percent,
+    format_times,
+    list_steps,
 )
 
 if TYPE_CHECKING:
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
     from ._curve import ErrorCurve
     from ._errors import ErrorReport
+    from ._explanation import Explanation
 
     AxesOrPair: TypeAlias = Axes | Sequence[Axes]
 
@@ -51,6 +55,45 @@ def plot_curve(curve: "ErrorCurve", ax: "Axes | None") -> "Axes":
     ax.set_title("A simulation on these targets, not a conversion")
     ax.grid(True, alpha=0.3)
     ax.legend()
+    return ax
+
+
+def plot_explanation(explanation: "Explanation", ax: "Axes | None") -> "Axes":
+    row_count, column_count = explanation.factors.shape
+    height = 1.8 + 0.3 * min(column_count, MAX_SHOWN_COLUMNS)
+    ax = create_axes(figsize=(7, height)) if ax is None else ax
+    ax.use_sticky_edges = False
+    if row_count == 1:
+        labels, factors, ends = map(
+            np.array, zip(*list_steps(explanation), strict=True)
+        )
+        starts = np.append(explanation.baseline, ends[:-1])
+        typical, final = format_amount(starts[0]), format_amount(ends[-1])
+        ax.axvline(starts[0], color="gray", linestyle="--", label=f"typical: {typical}")
+        ax.axvline(ends[-1], color="black", linewidth=1, label=f"this row: {final}")
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+        ax.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+        ax.set_xlabel("Prediction (original units)")
+    else:
+        shown = explanation.importances.iloc[:MAX_SHOWN_COLUMNS]
+        labels, factors = (
+            np.array(list(map(format_label, shown.index))),
+            shown.to_numpy(),
+        )
+        starts, ends = np.ones(len(shown)), factors
+        ax.set_title(
+            f"{len(shown)} of {column_count:,} columns, over {row_count:,} rows"
+        )
+        ax.set_xlabel("Typical factor, up or down")
+    colors = np.where(factors >= 1, "tab:blue", "tab:orange")
+    bars = ax.barh(range(len(labels)), ends - starts, 0.7, starts, color=colors)
+    box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+    ax.bar_label(
+        bars, list(map(format_times, factors)), padding=4, fontsize="small", bbox=box
+    )
+    ax.set_yticks(range(len(labels)), labels, parse_math=False)
+    ax.margins(x=0.15)
+    ax.set(ylim=(len(labels) - 0.5, -0.5), xlim=(None if row_count == 1 else 1, None))
     return ax
 
 

@@ -1,9 +1,12 @@
-"""The report and the curve in words."""
+"""The report, the curve and explanations in words."""
 
+import math
 from collections.abc import Hashable, Iterable
 from html import escape
 from textwrap import fill
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from .._core._display import Cells, format_html_table, format_text_table
 from ._statistics import SMALL_TARGET
@@ -11,9 +14,11 @@ from ._statistics import SMALL_TARGET
 if TYPE_CHECKING:
     from ._curve import ErrorCurve
     from ._errors import ErrorReport, SizeBand
+    from ._explanation import Explanation
     from ._groups import GroupError
 
-MAX_SHOWN_GROUPS = 12
+MAX_SHOWN_GROUPS = MAX_SHOWN_COLUMNS = 12
+_SENTENCE_COLUMNS = 3
 # From this share of small targets, the "1 +" visibly lowers the factors.
 _MAX_SMALL_TARGET_SHARE = 0.25
 NOISE_NAMES = {"normal": "normal noise", "lognormal": "mean-unbiased log-normal noise"}
@@ -73,6 +78,51 @@ def format_curve(curve: "ErrorCurve") -> str:
     )
     table = format_text_table([["RMSLE", curve.metric.upper()], *rows], left_aligned=())
     return f"{fill(note, 79)}\n\n{table}"
+
+
+def list_steps(explanation: "Explanation") -> list[tuple[str, float, float]]:
+    """Return each label, its factor and the prediction so far, for the first row."""
+    factors = explanation.factors.iloc[0][explanation.importances.index]
+    shown, others = factors.iloc[:MAX_SHOWN_COLUMNS], factors.iloc[MAX_SHOWN_COLUMNS:]
+    labels, values = list(map(format_label, shown.index)), shown.tolist()
+    if len(others):
+        labels.append(f"{len(others):,} more")
+        values.append(others.prod())
+    amounts = (1 + explanation.baseline) * np.cumprod(values) - 1
+    return list(zip(labels, values, amounts.round(9).clip(0), strict=True))
+
+
+def format_explanation(explanation: "Explanation") -> tuple[str, Cells]:
+    typical = f"A typical prediction is {format_amount(explanation.baseline)}."
+    row_count, column_count = explanation.factors.shape
+    if row_count > 1:
+        shown = explanation.importances.iloc[:MAX_SHOWN_COLUMNS]
+        subset = (
+            f", for the first {len(shown)} of {column_count:,}"
+            if len(shown) < column_count
+            else ""
+        )
+        sentence = (
+            f"{typical} Over these {row_count:,} rows, each column typically moves it "
+            f"up or down by this factor{subset}."
+        )
+        cells = [[format_label(name), format_times(f)] for name, f in shown.items()]
+        return sentence, [["column", "factor"], *cells]
+    steps = list_steps(explanation)
+    parts = [f"{label} {format_times(f)}" for label, f, _ in steps[:_SENTENCE_COLUMNS]]
+    if others := [factor for _, factor, _ in steps[_SENTENCE_COLUMNS:]]:
+        parts.append(f"all else {format_times(math.prod(others))}")
+    sentence = (
+        f"{typical} This one: {', '.join(parts)}, so {format_amount(steps[-1][2])}."
+    )
+    cells = [
+        [label, format_times(f), format_amount(total)] for label, f, total in steps
+    ]
+    return sentence, [["column", "factor", "prediction so far"], *cells]
+
+
+def format_times(factor: float) -> str:
+    return f"x{factor:.2f}" if factor >= 0.1 else f"x{factor:.2g}"
 
 
 def _format_paragraphs(report: "ErrorReport") -> list[str]:

@@ -37,7 +37,7 @@ class CatBoostAdapter(ModelAdapter):
         X, y, weights, *_ = validation
         if weights is None:
             return {"eval_set": (X, y)}
-        columns = get_column_params({**model.get_params(), **params})
+        columns = _get_column_params({**model.get_params(), **params})
         return {"eval_set": Pool(X, y, weight=weights, **columns)}
 
     def accepts_validation_set(self, model: BaseEstimator) -> bool:
@@ -73,7 +73,7 @@ class CatBoostAdapter(ModelAdapter):
         )
 
 
-def get_column_params(params: Params) -> Params:
+def _get_column_params(params: Params) -> Params:
     return {
         name: list(params[name])
         for name in _COLUMN_PARAMS
@@ -90,3 +90,10 @@ def get_prediction_type(model: BaseEstimator) -> str:
 def get_loss(model: BaseEstimator) -> str:
     params = model.get_params()
     return str(params.get("objective") or params.get("loss_function"))
+
+
+def build_prediction_pool(model: BaseEstimator, X: Features) -> object:
+    from catboost import Pool
+
+    categories = {"cat_features": model.get_cat_feature_indices()}
+    return Pool(X, **_get_column_params(model.get_params()) | categories)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from ..._core._adapters._catboost import (
     STOPPING_PARAMS,
-    get_column_params,
+    build_prediction_pool,
     get_loss,
     get_prediction_type,
 )
@@ -73,14 +73,7 @@ class CatBoostPath(PathStrategy):
     def iter_truncated(
         self, model: BaseEstimator, counts: Sequence[int], X: Features, params: Params
     ) -> Iterator[NDArray]:
-        from catboost import Pool
-
-        pool = Pool(
-            X,
-            **get_column_params(model.get_params())
-            | {"cat_features": model.get_cat_feature_indices()},
-        )
-        total = np.zeros(())
+        pool, total = build_prediction_pool(model, X), np.zeros(())
         for start, stop in pairwise([0, *counts]):
             total = total + model.predict(
                 pool, "RawFormulaVal", start, stop, thread_count=1

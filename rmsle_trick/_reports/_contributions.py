@@ -1,0 +1,149 @@
+"""Split one member's log prediction into a term per column of X, and a baseline."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, cast
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from .._core._estimators import get_final_estimator, iter_preprocessors
+from .._core._features import trace_columns
+from .._core._regressor import LogTargetRegressor
+from .._core._routing import transform_features
+from .._core._typing import Features, FloatArray
+from .._core._utils import import_extra
+from .._core._validation._arrays import is_arrow_backed, is_table
+from .._core._validation._rows import get_row_count
+from .._tables import encode_frame
+from ._boosters import compute_tree_contributions, has_tree_contributions
+from ._members import Member
+
+# shap runs each permutation forwards and backwards, which is exact for interactions of
+# two columns. More permutations average the higher ones.
+_PERMUTATION_COUNT = 2
+# A model that is the sum of its terms reproduces its predictions far closer than this.
+_SUM_TOLERANCE = 1e-3
+
+
+class ExactExplainer(NamedTuple):
+    """Uses a booster's own contributions, or a linear model's coefficients."""
+
+    member: Member
+    model: BaseEstimator  # The final estimator inside the member's wrapper.
+    sources: list[int]  # The column of X that each of its features comes from.
+    column_count: int
+
+    def compute_terms(self, X: Features) -> FloatArray:
+        """Return shape (n_rows, n_columns + 1). The last column is the baseline."""
+        features = self.encode_features(X)
+        if has_tree_contributions(self.model):
+            values = compute_tree_contributions(self.model, features)
+        else:
+            values = (
+                _convert_to_dense(features).astype(float) * self.model.coef_.ravel()
+            )
+            intercepts = np.resize(getattr(self.model, "intercept_", 0), len(values))
+            values = np.column_stack([values, intercepts])
+        terms = np.zeros((len(values), self.column_count + 1))
+        np.add.at(terms.T, [*self.sources, -1], values.T)
+        return terms
+
+    def encode_features(self, X: Features) -> Features:
+        wrapper, X = self.member.estimator, self.member.transform_features(X)
+        if wrapper.encoder_ is not None:
+            return encode_frame(wrapper.encoder_, self.model, X)
+        return transform_features(wrapper.regressor_, X)
+
+
+def find_exact_explainer(
+    member: Member, columns: list[Hashable], sample: Features
+) -> ExactExplainer | None:
+    """Return an explainer if its terms add up to the predictions for `sample`."""
+    wrapper = member.estimator
+    if not isinstance(wrapper, LogTargetRegressor):
+        return None
+    model, encoders = (
+        get_final_estimator(wrapper.regressor_),
+        filter(None, [wrapper.encoder_]),
+    )
+    steps = *member.steps, *encoders, *iter_preprocessors(wrapper.regressor_)
+    sources = trace_columns(steps, columns)
+    is_linear = np.size(getattr(model, "coef_", ())) == len(sources or ())
+    if not (sources and (is_linear or has_tree_contributions(model))):
+        return None
+    explainer = ExactExplainer(member, model, sources, len(columns))
+    sums = explainer.compute_terms(sample).sum(axis=1)
+    # Under a link function, as with a Poisson loss, the terms are on another scale.
+    errors = sums - np.ravel(model.predict(explainer.encode_features(sample)))
+    clipped = sums.clip(0, np.log1p(wrapper.max_prediction_))
+    errors = np.append(errors, clipped - member.predict_logs(sample))
+    return explainer if abs(errors).max() < _SUM_TOLERANCE else None
+
+
+def sample_terms(
+    member: Member, columns: list[Hashable], reference: Features, X: Features
+) -> FloatArray:
+    """Like `ExactExplainer.compute_terms`, for any member, by shap's permutations.
+
+    shap gets row numbers in place of cells, so that it can mix rows of any dtypes.
+    """
+    shap = import_extra("shap", "explain")
+    tables = [reference, X]
+    if member.steps and (sources := trace_columns(member.steps, columns)):
+        # Encode each row once, rather than each mixture of rows.
+        tables = list(map(member.transform_features, tables))
+        member = member._replace(steps=())
+    else:
+        sources = list(range(len(columns)))
+    table = _concatenate_rows(tables)
+
+    def predict_mixed_rows(row_numbers: FloatArray) -> FloatArray:
+        rows = row_numbers.astype(np.intp)[:, sources]
+        if isinstance(table, np.ndarray):
+            return member.predict_logs(np.take_along_axis(table, rows, 0))
+        cells = {
+            name: table[name].array[r] for name, r in zip(table, rows.T, strict=True)
+        }
+        return member.predict_logs(pd.DataFrame(cells))
+
+    numbers = np.outer(np.arange(len(table)), np.ones(len(columns)))
+    reference_rows, rows = np.split(numbers, [get_row_count(reference) or 0])
+    count = _PERMUTATION_COUNT * (2 * len(columns) + 1)
+    with _restore_global_seed():
+        explainer = shap.PermutationExplainer(
+            predict_mixed_rows, reference_rows, seed=0
+        )
+        result = explainer(rows, max_evals=count, batch_size=count, silent=True)
+    return np.column_stack([result.values, result.base_values])
+
+
+def _concatenate_rows(tables: list[Features]) -> pd.DataFrame | NDArray:
+    """Return one pandas frame with the columns of the last table, or else an array."""
+    if not all(map(is_table, tables)):
+        return np.vstack(list(map(_convert_to_dense, tables)))
+    frames = [
+        nw.from_native(cast(pd.DataFrame, t)).to_pandas()
+        if is_arrow_backed(t)
+        else pd.DataFrame(t)
+        for t in tables
+    ]
+    return pd.concat(frames)[frames[-1].columns]
+
+
+def _convert_to_dense(X: Features) -> NDArray:
+    return sparse.csr_matrix(X).toarray() if sparse.issparse(X) else np.asarray(X)
+
+
+@contextmanager
+def _restore_global_seed() -> Iterator[None]:
+    """shap seeds and advances NumPy's global generator, which belongs to the user."""
+    state = np.random.get_state()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(state)  # noqa: NPY002

@@ -1,0 +1,207 @@
+"""explain_predictions."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from textwrap import fill
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .._core._display import format_html_paragraph, format_html_table, format_text_table
+from .._core._typing import Features, FloatArray, Regressor
+from .._core._utils import deduplicate_warnings
+from .._core._validation._arrays import check_not_dask, is_table
+from .._core._validation._rows import get_row_count, sample_rows, take_rows
+from .._tables import get_column_readers
+from . import _plots, _text
+from ._boosters import has_tree_contributions
+from ._contributions import find_exact_explainer, sample_terms
+from ._members import Member, iter_members
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# With fewer rows, the mean of X is too noisy to stand for a typical row.
+_MIN_REFERENCE_ROWS = 30
+# shap's time is proportional to the reference rows. They are spread evenly over the
+# predictions of a larger sample, which keeps their mean close to that of all rows.
+_REFERENCE_SIZE, _REFERENCE_POOL_SIZE = 100, 5000
+# Rows are explained in blocks of this size, so that memory does not grow with X.
+_BLOCK_ROWS = 1000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation:
+    """Predictions as products: 1 + prediction = (1 + baseline) * a row's factors.
+
+    Attributes
+    ----------
+    baseline : float
+        The typical prediction, in original units.
+    factors : DataFrame of shape (n_rows, n_columns)
+        One column for each column of X. Above 1, that cell raised the prediction.
+    importances : Series of shape (n_columns,)
+        Each column's typical factor, up or down: exp of the mean absolute log factor.
+        Sorted from the largest.
+    """
+
+    baseline: float
+    factors: pd.DataFrame
+    importances: pd.Series
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw a waterfall for one row, or the importances for several."""
+        return _plots.plot_explanation(self, ax)
+
+    def __repr__(self) -> str:
+        sentence, cells = _text.format_explanation(self)
+        return f"{fill(sentence, 79)}\n\n{format_text_table(cells)}"
+
+    def _repr_html_(self) -> str:
+        sentence, cells = _text.format_explanation(self)
+        return format_html_paragraph(sentence) + format_html_table(cells)
+
+
+def explain_predictions(
+    model: Regressor, X: Features, *, background: Features | None = None
+) -> Explanation:
+    """Explain each prediction as a typical one times a factor per column of X.
+
+    The factors describe the model, not causes.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A `LogTargetRegressor` or `LogBlendRegressor`, or a Pipeline, search or
+        calibrator that ends in one. Models other than boosters and linear ones need
+        the extra `explain`.
+    X : table or array of shape (n_rows, n_columns)
+        The rows to explain, as `predict` takes them.
+    background : like X, default=None
+        The rows that define what is typical, such as the training rows. None means the
+        training rows for a booster, and X for any other model.
+
+    Returns
+    -------
+    Explanation
+        Prints as a sentence and a table, and has `plot()`.
+
+    Examples
+    --------
+    >>> from rmsle_trick import LogTargetRegressor
+    >>> X = pd.DataFrame({"garden": ["no", "yes"] * 50})
+    >>> model = LogTargetRegressor().fit(X, [99, 399] * 50)
+    >>> explanation = explain_predictions(model, X[1:2])
+    >>> round(explanation.baseline), round(float(explanation.factors.iloc[0, 0]), 2)
+    (199, 2.0)
+    """
+    members = list(iter_members(model))
+    if not all(member.is_log_model for member in members):
+        raise TypeError(
+            "model must be a LogTargetRegressor or a LogBlendRegressor, or end in one; "
+            f"got {type(members[0].estimator).__name__}. Wrap that model first."
+        )
+    row_count, columns = _check_table(X, "X")
+    if background is not None:
+        _check_table(background, "background")
+    logs = np.empty((row_count, len(columns)))
+    with deduplicate_warnings():
+        compute_terms = _build_explainer(members, columns, X, background)
+        for start in range(0, row_count, _BLOCK_ROWS):
+            rows = np.arange(start, min(start + _BLOCK_ROWS, row_count))
+            block = take_rows(X, rows)
+            terms = compute_terms(block)
+            log_baseline = max(float(terms[0, -1]), 0)
+            sums = _predict_logs(members, block) - log_baseline
+            logs[rows] = _match_sums(terms[:, :-1], sums)
+    importances = np.exp([abs(column).mean() for column in logs.T])
+    order = np.argsort(-importances, kind="stable")
+    factors, importances = np.exp(logs, out=logs), importances[order]
+    factors.flags.writeable = importances.flags.writeable = False
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    frame = pd.DataFrame(factors, index, columns, copy=False)
+    return Explanation(
+        math.expm1(log_baseline),
+        frame,
+        pd.Series(importances, frame.columns[order], copy=False),
+    )
+
+
+def _check_table(X: Features, name: str) -> tuple[int, list[Hashable]]:
+    """Return the row count and the names of the columns."""
+    check_not_dask(X, name)
+    if get_row_count(X) and is_table(X):
+        readers, row_count = get_column_readers(X)
+        return row_count, list(readers)
+    shape = np.shape(cast(ArrayLike, X))
+    if len(shape) != 2 or not shape[0]:
+        raise ValueError(
+            f"{name} must be a table or a 2D array with at least one row; got "
+            f"{type(X).__name__} of shape {shape}. Select one row as {name}[:1]."
+        )
+    return shape[0], [f"x{index}" for index in range(shape[1])]
+
+
+def _build_explainer(
+    members: list[Member],
+    columns: list[Hashable],
+    X: Features,
+    background: Features | None,
+) -> Callable[[Features], FloatArray]:
+    """Return a function from rows to the weighted sum of the members' terms."""
+    sample = sample_rows(X, _MIN_REFERENCE_ROWS)
+    _predict_logs(members, sample)  # The model's own checks of X come first.
+    explainers = [find_exact_explainer(member, columns, sample) for member in members]
+    if background is None and not all(
+        e and has_tree_contributions(e.model) for e in explainers
+    ):
+        if (get_row_count(X) or 0) < _MIN_REFERENCE_ROWS:
+            raise ValueError(
+                "This model is explained against reference rows, and X has fewer than "
+                f"the {_MIN_REFERENCE_ROWS} that could serve. Pass background=X_train."
+            )
+        background = X
+    functions: list[Callable[[Features], FloatArray]] = []
+    reference, offsets = None, np.zeros(len(columns) + 1)
+    if background is not None:
+        reference = _select_reference(members, background)
+    for member, exact in zip(members, explainers, strict=True):
+        functions.append(
+            exact.compute_terms
+            if exact
+            else partial(sample_terms, member, columns, reference)
+        )
+        if exact and reference is not None:
+            # Every member then compares a row with the same typical one.
+            means = member.weight * exact.compute_terms(reference)[:, :-1].mean(axis=0)
+            offsets += np.append(-means, means.sum())
+    pairs = list(zip(members, functions, strict=True))
+    return lambda rows: offsets + sum(m.weight * compute(rows) for m, compute in pairs)
+
+
+def _predict_logs(members: list[Member], X: Features) -> FloatArray:
+    return np.sum(
+        [member.weight * member.predict_logs(X) for member in members], axis=0
+    )
+
+
+def _select_reference(members: list[Member], background: Features) -> Features:
+    rows = np.random.default_rng(0).permutation(get_row_count(background) or 0)[
+        :_REFERENCE_POOL_SIZE
+    ]
+    rows = rows[np.argsort(_predict_logs(members, take_rows(background, rows)))]
+    strata = np.array_split(rows, min(len(rows), _REFERENCE_SIZE))
+    return take_rows(
+        background, np.array([stratum[len(stratum) // 2] for stratum in strata])
+    )
+
+
+def _match_sums(terms: FloatArray, sums: FloatArray) -> FloatArray:
+    """Spread the effect of clipping and rounding over each row's terms, by size."""
+    sizes = abs(terms) + np.finfo(float).tiny
+    shares = sizes / sizes.sum(axis=1, keepdims=True)
+    return terms + shares * (sums - terms.sum(axis=1))[:, None]
