@@ -1,7 +1,7 @@
 """explain_predictions against shap's model-agnostic explainer on the whole model.
 
 Accuracy is the root mean squared distance, in log units, from Shapley values that shap
-converges to. The peer gets the fewest permutations that are at least as close as ours.
+converges to. The peer gets the cheapest setting that is at least as close as ours.
 """
 
 import time
@@ -22,8 +22,9 @@ from tables import read_table
 
 from rmsle_trick import LogTargetRegressor, compare_models, explain_predictions
 
-PERMUTATION_COUNTS = 1, 2, 4
-CONVERGED_PERMUTATION_COUNT = 12
+# (background rows, permutations), from the cheapest.
+PEER_SETTINGS = (10, 1), (25, 1), (50, 1), (100, 1), (100, 2), (100, 4)
+CONVERGED_PERMUTATION_COUNT = 8
 
 
 def run_shap(model, X, background, permutation_count, seed=0):
@@ -59,7 +60,7 @@ def compare_explainers(is_full):
         "Distance",
         "shap",
         "Distance",
-        "Permutations",
+        "Its background, permutations",
         "Speed-up",
     )
     for name in ("insurance", "kaggle bike", "used cars")[: 3 if is_full else 1]:
@@ -68,7 +69,7 @@ def compare_explainers(is_full):
         board = compare_models(X, y, random_state=0)
         for label, model, row_count in (
             ("default", LogTargetRegressor().fit(X, y), 500),
-            ("blend", board.get_estimator("blend"), 100),
+            ("blend", board.get_estimator("blend"), 200),
         ):
             rows = X.sample(row_count, random_state=1)
             checked = rows[:15]
@@ -81,16 +82,17 @@ def compare_explainers(is_full):
             distance = np.sqrt(
                 np.mean((np.log(explanation.factors[:15].to_numpy()) - expected) ** 2)
             )
-            for count in PERMUTATION_COUNTS:
+            for size, count in PEER_SETTINGS:
                 peer_distance = np.sqrt(
                     np.mean(
-                        (run_shap(model, checked, background, count) - expected) ** 2
+                        (run_shap(model, checked, background[:size], count) - expected)
+                        ** 2
                     )
                 )
                 if peer_distance <= distance:
                     break
             _, peer_seconds = measure_cpu_seconds(
-                partial(run_shap, model, rows, background, count)
+                partial(run_shap, model, rows, background[:size], count)
             )
             print_row(
                 label,
@@ -100,7 +102,7 @@ def compare_explainers(is_full):
                 f"{distance:.4f}",
                 format_duration(peer_seconds),
                 f"{peer_distance:.4f}",
-                count,
+                f"{size}, {count}",
                 f"{peer_seconds / seconds:.1f}x",
             )
 

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,20 @@ import pytest
 import rmsle_trick
 
 ROOT = Path(__file__).parents[1]
+CODE_BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
 PAGES = {
-    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    page.name: CODE_BLOCK.findall(page.read_text("utf-8"))
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+# On request, also the pages of earlier releases, whose programs must keep working.
+for commit in os.environ.get("RMSLE_TRICK_RELEASES", "").split():
+    git = partial(subprocess.check_output, cwd=ROOT, text=True)
+    for name in git(
+        ["git", "ls-tree", "--name-only", commit, "README.md", "docs/"]
+    ).split():
+        if name.endswith(".md"):
+            page = f"{commit}:{name}"
+            PAGES[page] = CODE_BLOCK.findall(git(["git", "show", page]))
 
 
 @pytest.mark.parametrize("name", [name for name, code in PAGES.items() if code])
@@ -29,6 +40,8 @@ def test_code_in_the_docs_runs(tmp_path, name):
         env={**os.environ, "MLFLOW_DISABLE_TELEMETRY": "true"},
     )
     assert result.returncode == 0, result.stderr
+    if name == "README.md":
+        assert f"# {result.stdout.splitlines()[0]}\n" in PAGES[name][0]
 
 
 def format_signature(name, function):

@@ -33,6 +33,11 @@ def test_quickstart(tmp_path):
     assert parse_numbers(text, "\nRMSLE")[0] < 0.14
     assert "Half of the predictions are within" in text
     assert "blend" in text
+    assert (
+        parse_numbers(text, "log target:")[0]
+        < parse_numbers(text, "raw target:")[0] / 2
+    )
+    assert "This one: city x" in text
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
 from textwrap import fill
 from typing import TYPE_CHECKING, cast
 
@@ -27,9 +26,10 @@ if TYPE_CHECKING:
 
 # With fewer rows, the mean of X is too noisy to stand for a typical row.
 _MIN_REFERENCE_ROWS = 30
-# shap's time is proportional to the reference rows. They are spread evenly over the
-# predictions of a larger sample, which keeps their mean close to that of all rows.
-_REFERENCE_SIZE, _REFERENCE_POOL_SIZE = 100, 5000
+# Reference rows are spread evenly over the predictions of a larger pool, which keeps
+# their mean close to that of all rows. shap's time is proportional to the few that it
+# masks with; centering on the others then removes most of their sampling error.
+_POOL_SIZE, _REFERENCE_SIZE, _MASK_SIZE = 5000, 100, 20
 # Rows are explained in blocks of this size, so that memory does not grow with X.
 _BLOCK_ROWS = 1000
 
@@ -165,22 +165,27 @@ def _build_explainer(
                 f"the {_MIN_REFERENCE_ROWS} that could serve. Pass background=X_train."
             )
         background = X
-    functions: list[Callable[[Features], FloatArray]] = []
-    reference, offsets = None, np.zeros(len(columns) + 1)
+    reference = masks = None
     if background is not None:
-        reference = _select_reference(members, background)
-    for member, exact in zip(members, explainers, strict=True):
-        functions.append(
-            exact.compute_terms
-            if exact
-            else partial(sample_terms, member, columns, reference)
-        )
-        if exact and reference is not None:
-            # Every member then compares a row with the same typical one.
-            means = member.weight * exact.compute_terms(reference)[:, :-1].mean(axis=0)
-            offsets += np.append(-means, means.sum())
-    pairs = list(zip(members, functions, strict=True))
-    return lambda rows: offsets + sum(m.weight * compute(rows) for m, compute in pairs)
+        reference = _select_rows(members, background, _REFERENCE_SIZE)
+        masks = _select_rows(members, reference, _MASK_SIZE)
+
+    def compute_terms(rows: Features) -> FloatArray:
+        total = np.zeros(())
+        for member, exact in zip(members, explainers, strict=True):
+            terms = (
+                exact.compute_terms(rows)
+                if exact
+                else sample_terms(member, columns, masks, rows)
+            )
+            total = total + member.weight * terms
+        return total
+
+    if reference is None:
+        return compute_terms
+    # Every member then compares a row with the same typical one.
+    means = compute_terms(reference)[:, :-1].mean(axis=0)
+    return lambda rows: compute_terms(rows) + np.append(-means, means.sum())
 
 
 def _predict_logs(members: list[Member], X: Features) -> FloatArray:
@@ -189,15 +194,12 @@ def _predict_logs(members: list[Member], X: Features) -> FloatArray:
     )
 
 
-def _select_reference(members: list[Member], background: Features) -> Features:
-    rows = np.random.default_rng(0).permutation(get_row_count(background) or 0)[
-        :_REFERENCE_POOL_SIZE
-    ]
-    rows = rows[np.argsort(_predict_logs(members, take_rows(background, rows)))]
-    strata = np.array_split(rows, min(len(rows), _REFERENCE_SIZE))
-    return take_rows(
-        background, np.array([stratum[len(stratum) // 2] for stratum in strata])
-    )
+def _select_rows(members: list[Member], X: Features, count: int) -> Features:
+    """Return the middle row of each of `count` equal bands of prediction."""
+    rows = np.random.default_rng(0).permutation(get_row_count(X) or 0)[:_POOL_SIZE]
+    rows = rows[np.argsort(_predict_logs(members, take_rows(X, rows)))]
+    bands = np.array_split(rows, min(len(rows), count))
+    return take_rows(X, np.array([band[len(band) // 2] for band in bands]))
 
 
 def _match_sums(terms: FloatArray, sums: FloatArray) -> FloatArray:

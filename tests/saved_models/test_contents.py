@@ -85,6 +85,7 @@ def test_saved_bytes_hold_no_training_data(name):
 
 def test_loading_an_old_file_drops_its_targets(path):  # noqa: F811
     objects, (_, y) = load_objects(path), make_data()
-    for name in ("uncapped", "default", "search", "calibrator", "leaderboard"):
+    # The ridge members of 0.2's leaderboard need their stored range to predict.
+    for name in ("uncapped", "default", "search", "calibrator"):
         saved = pickle.dumps(objects[name])
         assert count_stored_values(saved, [y, np.log1p(y)]) == 0, name

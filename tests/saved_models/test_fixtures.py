@@ -1,6 +1,7 @@
 """Objects stored by earlier releases open whole and give their recorded outputs."""
 
 import json
+import os
 import pickle
 from pathlib import Path
 
@@ -31,6 +32,7 @@ def load_objects(path):
 def path(request):
     path = DIRECTORY / request.param.format(get_environment_name())
     if not path.exists():
+        assert "RMSLE_TRICK_PINNED" not in os.environ, f"{path} is missing"
         pytest.skip(f"no fixture was written under {get_environment_name()}")
     return path
 
