@@ -93,14 +93,14 @@ def sample_terms(
     shap gets row numbers in place of cells, so that it can mix rows of any dtypes.
     """
     shap = import_extra("shap", "explain")
-    tables = [reference, X]
     if member.steps and (sources := trace_columns(member.steps, columns)):
         # Encode each row once, rather than each mixture of rows.
-        tables = list(map(member.transform_features, tables))
+        table = _concatenate_rows(list(map(member.transform_features, (reference, X))))
         member = member._replace(steps=())
     else:
-        sources = list(range(len(columns)))
-    table = _concatenate_rows(tables)
+        table, sources = _concatenate_rows([reference, X]), list(range(len(columns)))
+        if isinstance(table, pd.DataFrame):
+            table = table.reindex(columns=columns)
 
     def predict_mixed_rows(row_numbers: FloatArray) -> FloatArray:
         rows = row_numbers.astype(np.intp)[:, sources]
@@ -123,7 +123,7 @@ def sample_terms(
 
 
 def _concatenate_rows(tables: list[Features]) -> pd.DataFrame | NDArray:
-    """Return one pandas frame with the columns of the last table, or else an array."""
+    """Return one pandas frame if all are tables, or else an array."""
     if not all(map(is_table, tables)):
         return np.vstack(list(map(_convert_to_dense, tables)))
     frames = [
@@ -132,7 +132,7 @@ def _concatenate_rows(tables: list[Features]) -> pd.DataFrame | NDArray:
         else pd.DataFrame(t)
         for t in tables
     ]
-    return pd.concat(frames)[frames[-1].columns]
+    return pd.concat(frames)
 
 
 def _convert_to_dense(X: Features) -> NDArray:
