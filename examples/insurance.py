@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 from rmsle_trick import compare_models, rmsle
 
 (table,) = read_tables(
-    "insurance.csv from the datasets folder of https://github.com/pycaret/pycaret"
+    "insurance.csv from the datasets directory of https://github.com/pycaret/pycaret"
 )
 table = table[["age", "sex", "bmi", "children", "smoker", "region", "charges"]]
 X, y = table.drop(columns="charges"), table["charges"]

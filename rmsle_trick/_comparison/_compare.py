@@ -41,7 +41,7 @@ from ._models import (
     prepare_user_models,
 )
 from ._results import collect_results, describe_time_limit
-from ._schedule import TEMPLATE, Comparison
+from ._schedule import Comparison
 
 # This share of a large fold shows which target is better, in a fraction of the time.
 _SAMPLE_FRACTION = 0.1
@@ -169,8 +169,8 @@ def compare_models(
     # The weights' route is fixed here, whatever the models request.
     with config_context(enable_metadata_routing=False), deduplicate_warnings():
         evaluate_folds(
-            TEMPLATE,
-            [candidate.get_steps() for candidate in candidates],
+            candidates[0].get_pipeline(),
+            [dict(candidate.get_pipeline().steps) for candidate in candidates],
             data._replace(fit_params=omit_none(step_params)),
             [*splits, *samples],
             reduce=scorer,

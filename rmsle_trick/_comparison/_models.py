@@ -50,7 +50,17 @@ _BOOSTER_PARAMS: dict[str, Params] = {
         "reg_lambda": 5,
         "subsample": 0.8,
     },
-    "leaf-wise": {
+    "24 leaves": {
+        "learning_rate": 0.06,
+        "grow_policy": "lossguide",
+        "max_depth": 0,
+        "max_leaves": 24,
+        "colsample_bytree": 0.7,
+        "colsample_bynode": 0.5,
+        "max_bin": 128,
+        "reg_lambda": 5,
+    },
+    "127 leaves": {
         "learning_rate": 0.05,
         "grow_policy": "lossguide",
         "max_depth": 0,
@@ -78,8 +88,9 @@ class ModelCandidate(NamedTuple):
     def key(self) -> tuple[str, str]:
         return self.name, self.target
 
-    def get_steps(self) -> Params:
-        return {"encode": self.encoder or "passthrough", "model": self.model}
+    def get_pipeline(self) -> Pipeline:
+        encoder = self.encoder or "passthrough"
+        return Pipeline([("encode", encoder), ("model", self.model)])
 
 
 def create_default_models(
@@ -107,7 +118,7 @@ def create_default_models(
 
     is_large = row_count >= LARGE_ROW_COUNT
     styles = ["fast"] if has_time_limit else []
-    styles += ["leaf-wise"] if is_large else ["shallow", "deep"]
+    styles += ["127 leaves"] if is_large else ["24 leaves", "shallow", "deep"]
     models = list(map(create_booster, styles))
     if encoder is None:
         models = [ModelCandidate("ridge", "raw", Ridge()), *models]

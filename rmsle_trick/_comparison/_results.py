@@ -5,14 +5,13 @@ from time import perf_counter
 import numpy as np
 
 from .._core._delegation import LogScaleRegressor
-from .._core._estimators import get_final_estimator
+from .._core._estimators import clone_estimator, get_final_estimator
 from .._core._typing import FloatArray
-from .._cross_validation._params import clone_with_params
 from ._blend import LogBlendRegressor
 from ._blending import HeldOutPredictions
 from ._leaderboard import Entry, RowDetails
 from ._models import BLEND_NAME, CONSTANT_NAME
-from ._schedule import TEMPLATE, TIME_TOLERANCE, Comparison
+from ._schedule import TIME_TOLERANCE, Comparison
 
 # Rounding the scores lets a single model win a tie with a blend of that model alone.
 _TIE_DECIMALS = 10
@@ -99,7 +98,7 @@ def describe_time_limit(comparison: Comparison) -> list[str]:
 def _summarize_candidate(comparison: Comparison, index: int) -> RowDetails:
     candidate, runner = comparison.candidates[index], comparison.runners[index]
     results = runner.get_results(index)
-    pipeline = clone_with_params(TEMPLATE, candidate.get_steps())
+    pipeline = clone_estimator(candidate.get_pipeline())
     if tree_counts := results[0].tree_counts:
         pipeline.set_params(
             **{runner.early_stopping[index].count_param: tree_counts[0]}
@@ -107,7 +106,9 @@ def _summarize_candidate(comparison: Comparison, index: int) -> RowDetails:
     estimator = pipeline if candidate.encoder else pipeline[-1]
     seconds = sum(result.fit_time + result.score_time for result in results)
     note = candidate.note
-    if runner is not comparison.runner:
+    if any(result.is_interrupted for result in results):
+        note = "interrupted by time_limit"
+    elif runner is not comparison.runner:
         train, _ = runner.executor.splits[-1]
         note = f"both targets compared on a sample of {len(train):,} rows"
     if error := next((result.error for result in results if result.error), None):

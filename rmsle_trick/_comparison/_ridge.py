@@ -1,4 +1,4 @@
-"""The smooth members of the default models."""
+"""The smooth members of the default models. Saved files name these classes."""
 
 from typing import Literal
 
@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, solve_triangular
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.preprocessing import SplineTransformer
 from sklearn.utils import check_random_state, gen_batches
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from .._core._typing import FloatArray, Seed
 
@@ -18,12 +17,14 @@ MAX_ROWS = 15_000
 _MAX_SPLINE_COLUMNS, _MAX_CENTERS, _BLOCK_ROWS = 60, 400, 4096
 # A linear term and an indicator or two already fit a column with fewer values.
 _MIN_SPLINE_LEVELS = 4
+# Enough for a smooth effect. The boosters fit the finer ones.
+_SPLINE_INTERVALS = 4
 # Each center averages this many rows, and there are far fewer centers than rows, so
 # that no row can be solved for.
 _CENTER_ROWS, _ROWS_PER_CENTER = 5, 3
 # Column scales converge in few rounds, and a small kernel estimates them well enough.
 _SCALE_ROUNDS, _SCALE_ROWS, _SCALE_CENTERS = 2, 3000, 200
-# Keeps the kernel of coinciding centers positive definite.
+# Keeps divisors above 0, and the kernel of coinciding centers positive definite.
 _JITTER = 1e-6
 # The scale of the linear features, which sets their penalty relative to the basis.
 _LINEAR_SCALES = {"splines": 0.3, "kernel": 0.05}
@@ -36,8 +37,10 @@ class ExpandedRidge(RegressorMixin, BaseEstimator):
     """Ridge on standardized features plus their splines or an approximate kernel.
 
     It fits at most `MAX_ROWS` rows, picks its penalty by generalized CV, and predicts
-    close to the range of its training targets. Saved models name this class.
+    close to the range of its training targets.
     """
+
+    basis_: "KernelBasis | SplineBasis"
 
     def __init__(
         self, basis: Literal["splines", "kernel"], random_state: Seed = None
@@ -65,16 +68,15 @@ class ExpandedRidge(RegressorMixin, BaseEstimator):
             count = np.sum(level_counts >= _MIN_SPLINE_LEVELS)
             order = np.argsort(-level_counts, kind="stable")
             self.columns_ = order[: np.clip(count, 1, _MAX_SPLINE_COLUMNS)]
-            splines = SplineTransformer(include_bias=False)
-            self.basis_ = splines.fit(features[:, self.columns_])
+            self.basis_ = SplineBasis().fit(features[:, self.columns_])
         self.coef_, self.intercept_ = _fit_ridge(
             self._expand_features(features), targets, weights
         )
         return self
 
     def predict(self, X: ArrayLike) -> FloatArray:
-        check_is_fitted(self)
-        features = validate_data(self, X, reset=False)
+        # X comes from a TableEncoder, and validating it again would double the latency.
+        features = np.asarray(X, float)
         parts = [
             self._expand_features(_compress_tails(features[block])) @ self.coef_
             for block in gen_batches(len(features), _BLOCK_ROWS)
@@ -86,11 +88,28 @@ class ExpandedRidge(RegressorMixin, BaseEstimator):
         return np.hstack([linear, self.basis_.transform(features[:, self.columns_])])
 
 
+class SplineBasis:
+    """Cubic B-splines on equally spaced knots, constant beyond the training range.
+
+    On one row, SplineTransformer takes longer than all the other members together.
+    """
+
+    def fit(self, X: FloatArray) -> "SplineBasis":
+        self.low, self.width = X.min(axis=0), np.ptp(X, axis=0).clip(_JITTER)
+        return self
+
+    def transform(self, X: FloatArray) -> FloatArray:
+        positions = _SPLINE_INTERVALS * ((X - self.low) / self.width).clip(0, 1)
+        offsets = np.abs(positions[..., None] - np.arange(-1, _SPLINE_INTERVALS + 2))
+        values = (2 - offsets).clip(0) ** 3 - 4 * (1 - offsets).clip(0) ** 3
+        return values.reshape(len(X), -1) / 6
+
+
 class KernelBasis:
     """Nyström features of a Matérn 3/2 kernel that scales columns by their relevance.
 
     A column's scale is the root mean square of the gradient of a preliminary fit.
-    The rows must be in random order. Saved models name this class.
+    The rows must be in random order.
     """
 
     def fit(self, X: FloatArray, y: FloatArray, weights: FloatArray) -> "KernelBasis":

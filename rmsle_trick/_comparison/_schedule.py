@@ -6,20 +6,15 @@ from math import inf
 from time import perf_counter
 
 import numpy as np
-from sklearn.dummy import DummyRegressor
-from sklearn.pipeline import Pipeline
 
 from .._core._typing import FloatArray
 from .._cross_validation._early_stopping import CandidateRunner, plan_early_stopping
 from .._cross_validation._executor import FoldExecutor, FoldOutput
-from .._cross_validation._params import clone_with_params
 from .._cross_validation._racing import is_significantly_worse
 from .._cross_validation._scoring import FoldScorer, FoldScores
 from ._blending import HeldOutPredictions
 from ._models import ModelCandidate
 
-# Every candidate sets the steps of this Pipeline.
-TEMPLATE = Pipeline([("encode", "passthrough"), ("model", DummyRegressor())])
 # A candidate this many standard errors behind is unlikely to win on more folds.
 _STANDARD_ERRORS = 2
 # Refit times are estimates, so this share of the limit is no reason to drop a member.
@@ -51,12 +46,12 @@ class Comparison:
     runners: dict[int, Runner] = field(default_factory=dict)
 
     def run_schedule(self, executor: FoldExecutor[FoldScores]) -> None:
-        rules = {}
-        for index, candidate in enumerate(self.candidates):
-            if rounds := candidate.stopping_rounds:
-                pipeline = clone_with_params(TEMPLATE, candidate.get_steps())
-                if rule := plan_early_stopping(pipeline, rounds):
-                    rules[index] = rule
+        rules = {
+            index: rule
+            for index, c in enumerate(self.candidates)
+            if c.stopping_rounds
+            and (rule := plan_early_stopping(c.get_pipeline(), c.stopping_rounds))
+        }
         self.runner = CandidateRunner(executor, rules, range(self.fold_count))
         train, _ = executor.splits[self.fold_count - 1]
         self.refit_ratio = len(self.scorer.targets) / len(train)

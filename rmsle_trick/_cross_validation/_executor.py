@@ -49,6 +49,7 @@ class FitResult(Generic[T]):
     values: list[T] = field(default_factory=list)
     tree_counts: list[int] = field(default_factory=list)
     is_exact: bool = True
+    is_interrupted: bool = False
     fit_time: float = 0
     score_time: float = 0
     fit_count: int = 0
@@ -274,9 +275,9 @@ def _reduce_fit(
             if stopping is not None:
                 result.tree_counts.append(tree_count)
                 losses.append(float(cast(SupportsFloat, result.values[-1])))
-                seconds = fit.fit_time + perf_counter() - start
-                is_late = is_incremental and seconds > stopping.max_seconds
-                if is_late or stopping.is_met(result.tree_counts, losses):
+                is_late = fit.fit_time + perf_counter() - start > stopping.max_seconds
+                result.is_interrupted = is_incremental and is_late
+                if result.is_interrupted or stopping.is_met(result.tree_counts, losses):
                     break
     except Exception as late_error:
         error = late_error

@@ -5,8 +5,14 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from sklearn.metrics import pairwise_distances
+from sklearn.preprocessing import SplineTransformer
 
-from rmsle_trick._comparison._ridge import _ALPHAS, ExpandedRidge, _fit_ridge
+from rmsle_trick._comparison._ridge import (
+    _ALPHAS,
+    ExpandedRidge,
+    SplineBasis,
+    _fit_ridge,
+)
 
 
 @pytest.mark.parametrize("row_count", [6, 40, 300])
@@ -21,6 +27,12 @@ def test_a_fitted_model_holds_no_target_and_no_row(basis, row_count):
     if basis == "kernel":
         centers = 2 * np.sinh(model.basis_.centers / model.basis_.scales / 2)
         assert pairwise_distances(centers, X).min() > 0.005
+
+
+def test_the_splines_are_those_of_scikit_learn():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    expected = SplineTransformer().fit(X).transform(2 * X)
+    assert_allclose(SplineBasis().fit(X).transform(2 * X), expected, atol=1e-12)
 
 
 def test_the_kernel_ignores_irrelevant_columns():
