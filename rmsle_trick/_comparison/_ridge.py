@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from .._core._typing import FloatArray, Seed
 
 # A few hundred coefficients gain little from more rows than this.
-MAX_ROWS = 15_000
+MAX_ROWS = 10_000
 # These bound the width of the basis, and the rows that predict expands at once.
 _MAX_SPLINE_COLUMNS, _MAX_CENTERS, _BLOCK_ROWS = 60, 400, 4096
 # A linear term and an indicator or two already fit a column with fewer values.
@@ -24,6 +24,8 @@ _SPLINE_INTERVALS = 4
 _CENTER_ROWS, _ROWS_PER_CENTER = 5, 3
 # Column scales converge in few rounds, and a small kernel estimates them well enough.
 _SCALE_ROUNDS, _SCALE_ROWS, _SCALE_CENTERS = 2, 3000, 200
+# The kernel of this many rows stays in the CPU cache.
+_KERNEL_BLOCK_ROWS = 128
 # Keeps divisors above 0, and the kernel of coinciding centers positive definite.
 _JITTER = 1e-6
 # The scale of the linear features, which sets their penalty relative to the basis.
@@ -127,11 +129,14 @@ class KernelBasis:
             gradients = slopes @ self.centers - slopes.sum(axis=1)[:, None] * scaled
             gradients = gradients * self.scales + linear_scale * linear
             scales = np.linalg.norm(gradients, axis=0)
-        self._fit_centers(X, scales, _MAX_CENTERS)
+        self._fit_centers(sample, scales, _MAX_CENTERS)
         return self
 
     def transform(self, X: FloatArray) -> FloatArray:
-        return _compute_kernel(X * self.scales, self.centers) @ self.whitening
+        blocks = np.array_split(X * self.scales, 1 + len(X) // _KERNEL_BLOCK_ROWS)
+        return np.vstack(
+            [_compute_kernel(b, self.centers) @ self.whitening for b in blocks]
+        )
 
     def _fit_centers(self, X: FloatArray, scales: FloatArray, max_count: int) -> None:
         self.scales = scales / (np.linalg.norm(scales * X.std(axis=0)) or 1)
