@@ -42,15 +42,6 @@ _BOOSTER_PARAMS: dict[str, Params] = {
         "subsample": 0.9,
     },
     "deep": {
-        "learning_rate": 0.07,
-        "max_depth": 8,
-        "colsample_bynode": 0.5,
-        "max_bin": 128,
-        "min_child_weight": 5,
-        "reg_lambda": 5,
-        "subsample": 0.8,
-    },
-    "24 leaves": {
         "learning_rate": 0.06,
         "grow_policy": "lossguide",
         "max_depth": 0,
@@ -60,7 +51,7 @@ _BOOSTER_PARAMS: dict[str, Params] = {
         "max_bin": 128,
         "reg_lambda": 5,
     },
-    "127 leaves": {
+    "leaf-wise": {
         "learning_rate": 0.05,
         "grow_policy": "lossguide",
         "max_depth": 0,
@@ -118,7 +109,7 @@ def create_default_models(
 
     is_large = row_count >= LARGE_ROW_COUNT
     styles = ["fast"] if has_time_limit else []
-    styles += ["127 leaves"] if is_large else ["24 leaves", "shallow", "deep"]
+    styles += ["leaf-wise"] if is_large else ["deep", "shallow"]
     models = list(map(create_booster, styles))
     if encoder is None:
         models = [ModelCandidate("ridge", "raw", Ridge()), *models]

@@ -75,7 +75,7 @@ def make_mixed_columns(rows):
 def test_default_models_take_mixed_dtypes(table):
     X, y = table(make_mixed_columns(60)), [5, 500, 50] * 20
     board = compare_models(X, y, cv=2, random_state=0)
-    assert len(board.entries) == 12
+    assert len(board.entries) == 10
     assert not any(entry.error for entry in board.entries)
     assert rmsle(y, board.best_estimator_.predict(X)) < 0.2
     unseen = table({**make_mixed_columns(1), "city": ["z"]})

@@ -137,7 +137,7 @@ def test_a_large_table_runs_one_fold_and_the_raw_target_on_a_sample(large_X):
     frame = board.to_frame().set_index(["model", "target"])
     assert "cv=5" in board.notes[0]
     assert np.isfinite(board.get_predictions("blend")).sum() == 200
-    raw, log = (frame.loc["xgboost, 127 leaves", target] for target in ("raw", "log"))
+    raw, log = (frame.loc["xgboost, leaf-wise", target] for target in ("raw", "log"))
     assert raw.note == "both targets compared on a sample of 80 rows"
     # The log row's own score, from ten times the rows, would overstate the gain.
     assert 0 < log.gain < 1 - log.rmsle / raw.rmsle - 0.05
