@@ -1,13 +1,11 @@
 """compare_models."""
 
-from collections.abc import Hashable, Mapping
 from math import inf
 from numbers import Real
 from time import perf_counter
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn import config_context
 from sklearn.utils import resample
 
@@ -15,7 +13,7 @@ from .._core._estimators import omit_none
 from .._core._typing import CrossValidation, Features, Seed
 from .._core._utils import deduplicate_warnings
 from .._core._validation._arrays import is_table
-from .._core._validation._rows import copy_rows
+from .._core._validation._rows import copy_rows, sample_rows
 from .._core._validation._targets import check_weights
 from .._cross_validation._executor import evaluate_folds
 from .._cross_validation._scoring import FoldScorer
@@ -29,11 +27,11 @@ from .._cross_validation._splits import (
     make_splitter,
     read_row_groups,
 )
-from .._tables import TableEncoder
-from .._tables._table import Kind
+from .._tables import TableEncoder, find_date_readers
 from ._leaderboard import Leaderboard
 from ._models import (
     LARGE_ROW_COUNT,
+    Kinds,
     ModelCandidate,
     Models,
     add_log_targets,
@@ -45,6 +43,8 @@ from ._schedule import Comparison
 
 # This share of a large fold shows which target is better, in a fraction of the time.
 _SAMPLE_FRACTION = 0.1
+# Enough rows to recognise a date column, and quick to parse.
+_DATE_SAMPLE_ROWS = 200
 
 
 def compare_models(
@@ -54,7 +54,7 @@ def compare_models(
     *,
     extra_models: Models = (),
     time_limit: float | None = None,
-    kinds: Mapping[Hashable, Kind] | None = None,
+    kinds: Kinds = None,
     cv: CrossValidation = None,
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -119,23 +119,17 @@ def compare_models(
     splits = compute_splits(splitter, X, targets, {"groups": groups})
     is_named = hasattr(cv, "split") or is_fold_count(cv)
     description = repr(splitter) if is_named else f"{len(splits)} given splits"
-    notes = []
+    is_shuffled = is_exchangeable(splitter) or getattr(splitter, "shuffle", False)
+    notes = _describe_dates(X, kinds) if is_shuffled and is_table(X) else []
 
-    encoder = TableEncoder(kinds=kinds).set_output(transform="default")
     defaults = []
     if models is None:
+        has_limit = time_limit < inf
         defaults = create_default_models(
-            None if sparse.issparse(X) else encoder,
-            len(targets),
-            time_limit < inf,
-            random_state,
+            X, len(targets), kinds, has_limit, random_state
         )
-    candidates, fallbacks = _list_candidates(
-        defaults,
-        models,
-        extra_models,
-        TableEncoder(kinds=kinds) if is_table(X) else None,
-    )
+    encoder = TableEncoder(kinds=kinds) if is_table(X) else None
+    candidates, fallbacks = _list_candidates(defaults, models, extra_models, encoder)
     samples = []
     if defaults and len(targets) >= LARGE_ROW_COUNT:
         if cv is None and groups is None:
@@ -207,3 +201,18 @@ def _list_candidates(
             fallbacks[index] = len(candidates)
             candidates.append(candidate._replace(encoder=encoder, note="encoded"))
     return candidates, fallbacks
+
+
+def _describe_dates(X: Features, kinds: Kinds) -> list[str]:
+    """Return a note on shuffled folds if X has a date column."""
+    inferred = dict.fromkeys(
+        find_date_readers(sample_rows(X, _DATE_SAMPLE_ROWS)), "date"
+    )
+    names = [
+        name for name, kind in {**inferred, **(kinds or {})}.items() if kind == "date"
+    ]
+    note = (
+        "The folds are shuffled, so these scores are for dates like those in {!r}. To "
+        "score later dates, pass cv=GroupTimeSeriesSplit() and the dates as groups."
+    )
+    return [note.format(names[0])] if names else []

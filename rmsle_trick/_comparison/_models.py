@@ -1,9 +1,10 @@
 """The models that compare_models tries: the default set, and the user's own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import repeat
 from typing import Literal, NamedTuple, TypeAlias
 
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
@@ -18,20 +19,24 @@ from .._core._estimators import (
 )
 from .._core._log_scale import is_log_target_wrapper
 from .._core._regressor import LogTargetRegressor
-from .._core._typing import Params, Regressor, Seed
+from .._core._typing import Features, Params, Regressor, Seed
 from .._cross_validation._libraries import get_search_adapter
 from .._cross_validation._stages import find_final_model
-from .._tables import TableEncoder
+from .._tables import Kind, TableEncoder, get_column_readers
 from ._ridge import MAX_ROWS, ExpandedRidge
 
 Models: TypeAlias = Mapping[str, Regressor] | Sequence[Regressor]
+Kinds: TypeAlias = Mapping[Hashable, Kind] | None
 
 CONSTANT_NAME, BLEND_NAME = "best constant", "blend"
 # From this many rows, one fold ranks the models, and a leaf-wise booster dominates.
 LARGE_ROW_COUNT = 30_000
 # A booster stops once its rounds without a gain, times its learning rate, reach this.
 _STOPPING_BUDGET = 2.5
+# Bounds the time on a target with almost no noise.
 _MAX_TREES = 2000
+# With fewer columns, a tree on a sample of them could miss their interaction.
+_MIN_SAMPLED_COLUMNS = 5
 _BOOSTER_PARAMS: dict[str, Params] = {
     "fast": {"learning_rate": 0.2, "max_depth": 6, "colsample_bylevel": 0.5},
     "shallow": {
@@ -85,16 +90,20 @@ class ModelCandidate(NamedTuple):
 
 
 def create_default_models(
-    encoder: TableEncoder | None, row_count: int, has_time_limit: bool, seed: Seed
+    X: Features, row_count: int, kinds: Kinds, has_time_limit: bool, seed: Seed
 ) -> list[ModelCandidate]:
-    """Return raw-target models whose errors differ, by falling value per second.
-
-    `encoder` has linear output, and is None for sparse input.
-    """
-    tree_encoder = encoder and clone_estimator(encoder).set_params(output="tree")
+    """Return raw-target models whose errors differ, by falling value per second."""
+    is_sparse = sparse.issparse(X)
+    encoder, tree_encoder = (
+        None
+        if is_sparse
+        else TableEncoder(output, kinds=kinds).set_output(transform="default")
+        for output in ("linear", "tree")
+    )
+    is_narrow = not is_sparse and len(get_column_readers(X)[0]) < _MIN_SAMPLED_COLUMNS
 
     def create_booster(style: str) -> ModelCandidate:
-        params = _BOOSTER_PARAMS[style]
+        params = _BOOSTER_PARAMS[style] | ({"colsample_bytree": 1} if is_narrow else {})
         model = create_default_regressor().set_params(
             n_estimators=_MAX_TREES, random_state=seed, **params
         )
@@ -111,7 +120,7 @@ def create_default_models(
     styles = ["fast"] if has_time_limit else []
     styles += ["leaf-wise"] if is_large else ["deep", "shallow"]
     models = list(map(create_booster, styles))
-    if encoder is None:
+    if is_sparse:
         models = [ModelCandidate("ridge", "raw", Ridge()), *models]
     else:
         models = [create_ridge("splines"), *models, create_ridge("kernel")]

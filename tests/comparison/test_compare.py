@@ -14,11 +14,13 @@ from scipy import sparse
 from scipy.optimize import nnls
 from sklearn import clone, config_context
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.dummy import DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
+    ShuffleSplit,
     cross_val_predict,
     cross_val_score,
 )
@@ -30,6 +32,7 @@ from xgboost import XGBRegressor
 
 from rmsle_trick import (
     CalibratedLogRegressor,
+    GroupTimeSeriesSplit,
     LogTargetRegressor,
     RMSLESearchCV,
     TableEncoder,
@@ -288,11 +291,11 @@ def test_the_original_error_is_shown_if_the_encoder_does_not_help():
 
 
 def test_a_dominated_candidate_that_the_blend_uses_runs_every_fold(monkeypatch):
-    monkeypatch.setattr("rmsle_trick._comparison._models._MAX_TREES", 150)
+    monkeypatch.setattr("rmsle_trick._comparison._models._MAX_TREES", 300)
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(600, 2))
+    X = rng.normal(size=(1500, 2))
     y = np.exp(
-        5 + np.sin(2 * X[:, 0]) * X[:, 1] + (X[:, 0] > 0.3) + rng.normal(0, 0.02, 600)
+        5 + np.sin(2 * X[:, 0]) * X[:, 1] + (X[:, 0] > 0.3) + rng.normal(0, 0.02, 1500)
     )
     board = compare_models(X, y, cv=3, random_state=0)
     scores = {f"{entry.model} ({entry.target})": entry.rmsle for entry in board.entries}
@@ -423,3 +426,25 @@ def test_the_refit_weights_the_encoder_as_the_folds_do(regression_data):
     encoder = board.get_estimator("ridge, splines")[0]
     expected = TableEncoder().fit(X, y, weights).transform(X)
     assert_allclose(encoder.transform(X), expected)
+
+
+DAYS = pd.date_range("2024-01-01", periods=400)
+
+
+@pytest.mark.parametrize(
+    ("dates", "options", "has_note"),
+    [
+        (DAYS, {}, True),
+        (DAYS.strftime("%d/%m/%Y"), {"groups": np.arange(400) % 9}, True),
+        (DAYS, {"cv": ShuffleSplit(2)}, True),
+        (DAYS, {"cv": GroupTimeSeriesSplit(), "groups": DAYS}, False),
+        (DAYS, {"kinds": {"day": "drop"}}, False),
+        (np.arange(400), {}, False),
+    ],
+)
+def test_shuffled_folds_on_dates_get_a_note(regression_data, dates, options, has_note):
+    X, y = regression_data
+    X = pd.DataFrame({"a": X[:, 0], "day": dates})
+    text = str(compare_models(X, y, [DummyRegressor()], **options))
+    assert ("dates like those in 'day'" in text) is has_note
+    assert ("pass cv=GroupTimeSeriesSplit()" in text) is has_note

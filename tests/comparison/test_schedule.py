@@ -150,3 +150,12 @@ def test_a_raw_target_that_wins_on_the_sample_runs_on_all_rows(large_X):
     assert frame.note["ridge, splines", "raw"] == ""
     assert np.isfinite(board.get_predictions("ridge, splines", "raw")).all()
     assert board.notes == ()
+
+
+def test_the_booster_finds_the_interaction_of_two_columns(large_X):
+    X = large_X[:, :2]
+    y = np.exp(3 + 2 * ((X[:, 0] > 0.5) ^ (X[:, 1] > 0.5)))
+    frame = (
+        compare_models(X, y, random_state=0).to_frame().set_index(["model", "target"])
+    )
+    assert frame.rmsle["xgboost, leaf-wise", "log"] < 0.3
