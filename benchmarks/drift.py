@@ -164,22 +164,24 @@ def compare_splitters(names):
     splitters = {
         "Shuffled": KFold(shuffle=True, random_state=0),
         "Default": 5,
-        "Contiguous": KFold(),
         "`TimeSeriesSplit`": TimeSeriesSplit(),
     }
-    print_header("Covered without updates", *splitters)
+    print_header(
+        "Covered without updates", *splitters, "Time column", "Default, with the period"
+    )
     for name in names:
         X, y, periods = read_series(name)
         is_train = periods <= get_last_training_period(periods)
-        models = (
-            CalibratedLogRegressor(cv=cv, random_state=0).fit(X[is_train], y[is_train])
-            for cv in splitters.values()
-        )
-        coverages = (
-            compute_coverage(y[~is_train], m.predict_interval(X[~is_train]))
-            for m in models
-        )
-        print_row(name, *(f"{coverage:.0%}" for coverage in coverages))
+        cases = [(X, cv) for cv in splitters.values()]
+        cases.append((X.assign(period=periods), 5))
+        cells, time_columns = [], []
+        for table, cv in cases:
+            model = CalibratedLogRegressor(cv=cv, random_state=0)
+            model.fit(table[is_train], y[is_train])
+            bounds = model.predict_interval(table[~is_train])
+            cells.append(f"{compute_coverage(y[~is_train], bounds):.0%}")
+            time_columns.append(model.time_column_)
+        print_row(name, *cells[:3], time_columns[1] or "none", cells[3])
 
 
 if __name__ == "__main__":

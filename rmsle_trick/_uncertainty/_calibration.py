@@ -1,12 +1,11 @@
 """CalibratedLogRegressor."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Hashable, Iterator, Sequence
 from numbers import Real
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
@@ -26,47 +25,28 @@ from .._core._typing import (
     CrossValidation,
     Features,
     FloatArray,
+    IndexArray,
     Params,
     Regressor,
     Seed,
-    Split,
 )
 from .._core._utils import deduplicate_warnings, warn_user
 from .._core._validation._arrays import check_not_dask, check_single_output
-from .._core._validation._targets import check_has_weight, check_weights
-from .._cross_validation._executor import FoldOutput, evaluate_folds
+from .._core._validation._targets import check_weights
+from .._cross_validation import _splits
 from .._cross_validation._params import omit_param
-from .._cross_validation._splits import (
-    Dataset,
-    check_data,
-    get_fit_targets,
-    get_predict_params,
-    read_row_groups,
-)
-from ._drift import compute_adjustment, update_state
-from ._folds import collect_held_out
-from ._held_out import (
-    HeldOut,
-    check_original_units,
-    make_held_out,
-    matches_training_targets,
-)
-from ._residuals import (
-    Tables,
-    compute_bounds,
-    compute_error_spread,
-    compute_means,
-    fit_interval_tables,
-    fit_mean_tables,
-    get_bound_residuals,
-    get_min_row_count,
-)
+from ._columns import GroupColumn, TimeColumn, find_time_column
+from ._folds import FoldPredictor
+from ._held_out import check_new_rows, check_original_units, make_held_out
+from ._residuals import compute_error_spread, get_min_row_count
+from ._state import Calibration, fit_calibration
+from ._totals import compute_total_bounds
 
 
 class CalibratedLogRegressor(LogScaleRegressor):
-    """Add means, intervals and quantiles to a model that was fitted on logs.
+    """Add means, totals, intervals and quantiles to a model that was fitted on logs.
 
-    All three come from the held-out errors of predictions of a similar size.
+    All come from the held-out errors of predictions of a similar size.
 
     Parameters
     ----------
@@ -75,8 +55,11 @@ class CalibratedLogRegressor(LogScaleRegressor):
         ends in one. None means `LogTargetRegressor()`. A `FrozenEstimator` is not
         fitted again, and all rows calibrate it, so they must be new to it.
     cv : int, splitter or iterable of splits, default=5
-        A number means shuffled folds or, if the errors depend on the order of the
-        rows, contiguous ones for the intervals. For time, see `GroupTimeSeriesSplit`.
+        A number means shuffled folds, and forward folds for new rows at or after the
+        last training value of `time_column_`. A splitter serves all rows.
+    by : str or int, default=None
+        A column of X, such as a store. Each of its labels gets its own widths and
+        means, shrunk towards those of all rows, which unseen labels get.
     n_jobs : int, default=None
         Number of folds to fit at once.
     random_state : int or RandomState, default=None
@@ -86,6 +69,9 @@ class CalibratedLogRegressor(LogScaleRegressor):
     ----------
     estimator_ : estimator
         The estimator, fitted on all rows.
+    time_column_ : str, int or None
+        The date column of X, or else a numeric one that never falls in row order.
+        None if there is none, or if no forward folds were made.
 
     Examples
     --------
@@ -107,8 +93,10 @@ class CalibratedLogRegressor(LogScaleRegressor):
     }
 
     estimator_: Regressor
-    _tables: Tables
-    _drift: Tables | None = None  # Also the default for a model that 0.1 saved.
+    # From `cv` and, if there is a time column, from forward folds.
+    _calibrations: list[Calibration]
+    _group_column: GroupColumn | None = None
+    _time_column: TimeColumn | None = None
     n_features_in_ = delegate_attribute("estimator_", "n_features_in_")
     feature_names_in_ = delegate_attribute("estimator_", "feature_names_in_")
 
@@ -117,11 +105,13 @@ class CalibratedLogRegressor(LogScaleRegressor):
         estimator: Regressor | None = None,
         *,
         cv: CrossValidation = 5,
+        by: Hashable | None = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
+        self.by = by
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -141,10 +131,10 @@ class CalibratedLogRegressor(LogScaleRegressor):
         """
         estimator = clone_estimator(self._get_estimator())
         wrapper = _find_wrapper(estimator)
-        X, targets = check_data(X, y, {**fit_params, "groups": groups})
+        X, targets = _splits.check_data(X, y, {**fit_params, "groups": groups})
         check_single_output(targets, "y")
         y = (
-            get_fit_targets(y, targets)
+            _splits.get_fit_targets(y, targets)
             if targets.ndim == 1
             else column_or_1d(targets, warn=True)
         )
@@ -154,37 +144,40 @@ class CalibratedLogRegressor(LogScaleRegressor):
         for key, value in params.items():
             if weights is None and strip_prefix(key) == "sample_weight":
                 weights = check_weights(value, len(targets), key)
+        group_column = None if self.by is None else GroupColumn(X, self.by)
+        labels = _read_groups(group_column, X, len(targets))
+        all_rows = make_held_out(targets, weights, labels)
+        time_column = None
         with deduplicate_warnings():
             if isinstance(estimator, FrozenEstimator):
                 remedy = "Calibrate on other rows, or leave out FrozenEstimator."
-                _check_new_rows(wrapper, targets, remedy)
-                y_pred = _predict_column(
-                    estimator, X, get_predict_params(estimator, params)
-                )
-                for_intervals = for_means = make_held_out(
-                    np.arange(len(y_pred)), y_pred, targets, weights
-                )
+                check_new_rows(wrapper, targets, remedy)
+                predict_params = _splits.get_predict_params(estimator, params)
+                y_pred = _predict_column(estimator, X, predict_params)
+                held_out = all_rows.add_predictions(y_pred)
+                parts = [(held_out, held_out)]
             else:
-                data = Dataset(
-                    X,
-                    y,
-                    self._route_params(estimator, params),
-                    read_row_groups(groups, self.cv),
-                )
-                predict_splits = partial(
-                    self._predict_splits, estimator, data, targets, weights
-                )
-                for_intervals, for_means = collect_held_out(
-                    predict_splits, data, self.cv, groups, self.random_state
+                routed = self._route_params(estimator, params)
+                row_groups = _splits.read_row_groups(groups, self.cv)
+                data = _splits.Dataset(X, y, routed, row_groups)
+                if _splits.is_fold_count(self.cv):
+                    time_column = find_time_column(X)
+                times = time_column.read_times(X) if time_column else None
+                predictor = FoldPredictor(estimator, data, all_rows, self.n_jobs)
+                parts = predictor.collect_held_out(
+                    self.cv, {"groups": groups}, self.random_state, times
                 )
                 data.fit_all_rows(estimator)
-            check_has_weight(len(for_intervals.rows), "sample_weight's held-out rows")
-            tables = {
-                **fit_interval_tables(for_intervals),
-                **fit_mean_tables(for_means),
-            }
-        self.estimator_, self._tables, self._drift = estimator, tables, None
+        group_count = len(group_column.encoder.categories) if group_column else 0
+        self._calibrations = [fit_calibration(*part, group_count) for part in parts]
+        self.estimator_, self._group_column = estimator, group_column
+        self._time_column = time_column if len(parts) > 1 else None
         return self
+
+    @property
+    def time_column_(self) -> Hashable | None:
+        check_is_fitted(self)
+        return self._time_column.name if self._time_column else None
 
     def update(
         self,
@@ -193,7 +186,7 @@ class CalibratedLogRegressor(LogScaleRegressor):
         sample_weight: ArrayLike | None = None,
         **params: object,
     ) -> "CalibratedLogRegressor":
-        """Adapt means, intervals and quantiles to the newest outcomes.
+        """Adapt the calibration, and each group of `by`, to the newest outcomes.
 
         Call it once per period, in time order, with rows that the estimator was not
         fitted on. The estimator and `predict` stay as they are, and `params` go to its
@@ -201,15 +194,20 @@ class CalibratedLogRegressor(LogScaleRegressor):
         changes nothing.
         """
         check_is_fitted(self)
-        X, targets = check_data(X, y, {})
+        X, targets = _splits.check_data(X, y, {})
         targets = check_single_output(targets, "y")
         weights = check_weights(sample_weight, len(targets))
         remedy = "Pass only the newest period."
-        _check_new_rows(_find_wrapper(self.estimator_), targets, remedy)
+        check_new_rows(_find_wrapper(self.estimator_), targets, remedy)
+        groups = _read_groups(self._group_column, X, len(targets))
         y_pred = _predict_column(self, X, params)
-        batch = make_held_out(np.arange(len(targets)), y_pred, targets, weights)
-        check_original_units(batch, compute_error_spread(self._tables))
-        self._drift = update_state(self._tables, self._drift, batch)
+        batch = make_held_out(targets, weights, groups).add_predictions(y_pred)
+        calibrations = list(self._calibrations)
+        check_original_units(batch, compute_error_spread(calibrations[0].tables))
+        indices = self._select_calibrations(X, len(targets))[batch.rows]
+        for i in np.unique(indices):
+            calibrations[i] = calibrations[i].update(batch.select(indices == i))
+        self._calibrations = calibrations
         return self
 
     def predict(self, X: Features, **params: object) -> ArrayLike:
@@ -220,25 +218,44 @@ class CalibratedLogRegressor(LogScaleRegressor):
 
     def predict_mean(self, X: Features, **params: object) -> FloatArray:
         """Return expected values, of shape (n_rows,): the ones to add up."""
-        predictions = _predict_column(self, X, params)
-        if len(rows := self._tables.get("capped_rows", np.empty(0))):
-            message = (
-                f"The calibration rows at positions {rows[:10].tolist()} have targets "
-                "over ten times all others, so these means count them as the largest "
-                "other target. If such values are real, add them to a total separately."
-            )
-            warn_user("capped targets", UserWarning(message))
-        if self._drift is None:
-            return compute_means(self._tables, predictions)
-        return compute_adjustment(self._drift).adjust_means(self._tables, predictions)
+        p = _predict_column(self, X, params)
+        means = np.empty(len(p))
+        for calibration, rows, groups in self._split_rows(X, len(p)):
+            means[rows] = calibration.compute_means(p[rows], groups)
+        self._warn_of_dominant_rows()
+        return means
+
+    def predict_total(
+        self, X: Features, confidence_level: float = 0.9, **params: object
+    ) -> tuple[float, float, float]:
+        """Return the expected total of the rows of X, its lower and its upper bound.
+
+        The bounds allow for the rows' noise, for the uncertainty of the calibration
+        and, after folds by period or `update`, for an error that all the rows share.
+        """
+        tail = (1 - _check_level(confidence_level, "confidence_level")) / 2
+        p = _predict_column(self, X, params)
+        total = deviation = 0.0
+        for calibration, rows, groups in self._split_rows(X, len(p)):
+            if "variances" not in calibration.tables:
+                raise ValueError(
+                    "predict_total needs statistics that releases 0.1 and 0.2 did not "
+                    "save. Fit this model again."
+                )
+            _check_row_count(calibration, tail, f"confidence_level={confidence_level}")
+            part, part_deviation = calibration.compute_total(p[rows], groups)
+            total, deviation = total + part, np.hypot(deviation, part_deviation)
+        self._warn_of_dominant_rows()
+        lower, upper = compute_total_bounds(total, deviation, tail)
+        return float(total), float(lower), float(upper)
 
     def predict_interval(
         self, X: Features, confidence_level: float = 0.9, **params: object
     ) -> FloatArray:
         """Return lower and upper bounds, of shape (n_rows, 2), never negative."""
         tail = (1 - _check_level(confidence_level, "confidence_level")) / 2
-        self._check_row_count(tail, f"confidence_level={confidence_level}")
-        return self._predict_bounds(X, [(tail, False), (tail, True)], params)
+        request = f"confidence_level={confidence_level}"
+        return self._predict_bounds(X, [(tail, False), (tail, True)], request, params)
 
     def predict_quantile(
         self, X: Features, quantile: float | Sequence[float], **params: object
@@ -248,14 +265,10 @@ class CalibratedLogRegressor(LogScaleRegressor):
         A list of levels gives shape (n_rows, n_levels).
         """
         levels = np.array(quantile, object)
-        sides = []
-        for value in (
-            levels.tolist() if levels.ndim == 1 and levels.size else [quantile]
-        ):
-            level = _check_level(value, "quantile")
-            sides.append((min(level, 1 - level), level >= 0.5))
-            self._check_row_count(sides[-1][0], f"quantile={value}")
-        bounds = self._predict_bounds(X, sides, params)
+        values = levels.tolist() if levels.ndim == 1 and levels.size else [quantile]
+        shares = [_check_level(value, "quantile") for value in values]
+        sides = [(min(share, 1 - share), share >= 0.5) for share in shares]
+        bounds = self._predict_bounds(X, sides, f"quantile={quantile}", params)
         return bounds if levels.ndim else bounds[:, 0]
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -271,6 +284,14 @@ class CalibratedLogRegressor(LogScaleRegressor):
         tags.target_tags.multi_output = False
         return tags
 
+    def __setstate__(self, state: Params) -> None:
+        if "_tables" in state:  # Releases 0.1 and 0.2 had one calibration.
+            state = dict(state)
+            tables, drift = state.pop("_tables"), state.pop("_drift", None)
+            tables["dominant_rows"] = tables.pop("capped_rows", np.empty(0))
+            state["_calibrations"] = [Calibration(tables, drift)]
+        super().__setstate__(state)
+
     def _get_estimator(self) -> BaseEstimator:
         return LogTargetRegressor() if self.estimator is None else self.estimator
 
@@ -280,57 +301,57 @@ class CalibratedLogRegressor(LogScaleRegressor):
         children = {"estimator": prefix_sample_weight(estimator, unrouted)}
         return route_params(self, "fit", params, children)["estimator"]
 
-    def _predict_splits(
-        self,
-        estimator: BaseEstimator,
-        data: Dataset,
-        targets: FloatArray,
-        weights: FloatArray | None,
-        splits: Sequence[Split],
-    ) -> HeldOut:
-        results = evaluate_folds(
-            estimator,
-            [{}],
-            data,
-            splits,
-            reduce=_get_column,
-            n_jobs=self.n_jobs,
-            raise_errors=True,
-        )
-        y_pred = np.concatenate([results[0, i].values[0] for i in range(len(splits))])
-        rows = np.concatenate([test for _, test in splits])
-        return make_held_out(rows, y_pred, targets, weights)
+    def _select_calibrations(self, X: Features, row_count: int) -> NDArray[np.uint8]:
+        """Return each row's index into `_calibrations`."""
+        if self._time_column is None:
+            return np.zeros(row_count, np.uint8)
+        times = self._time_column.read_times(X)
+        return (times >= self._time_column.last_time).view(np.uint8)
+
+    def _split_rows(
+        self, X: Features, row_count: int
+    ) -> Iterator[tuple[Calibration, IndexArray | slice, IndexArray]]:
+        """Yield each calibration that serves rows of X, those rows and their groups."""
+        groups = _read_groups(self._group_column, X, row_count)
+        indices = self._select_calibrations(X, row_count)
+        for index, calibration in enumerate(self._calibrations):
+            if (is_served := indices == index).any():
+                rows = slice(None) if is_served.all() else np.flatnonzero(is_served)
+                yield calibration, rows, groups[rows]
 
     def _predict_bounds(
-        self, X: Features, sides: list[tuple[float, bool]], params: Params
+        self, X: Features, sides: list[tuple[float, bool]], request: str, params: Params
     ) -> FloatArray:
-        """Return one column per (tail, is_upper), with at most `tail` beyond it."""
-        tables = self._tables
-        residuals = np.array([get_bound_residuals(tables["tails"], *s) for s in sides])
-        if self._drift is not None:
-            residuals = compute_adjustment(self._drift).adjust_residuals(
-                tables, residuals
-            )
-        return compute_bounds(tables, _predict_column(self, X, params), residuals)
+        p = _predict_column(self, X, params)
+        bounds = np.empty((len(p), len(sides)), order="F")
+        for calibration, rows, groups in self._split_rows(X, len(p)):
+            _check_row_count(calibration, min(sides)[0], request)
+            bounds[rows] = calibration.compute_bounds(p[rows], groups, sides)
+        return bounds
 
-    def _check_row_count(self, tail: float, request: str) -> None:
-        check_is_fitted(self)
-        needed, rows = (
-            get_min_row_count(tail),
-            int(self._tables["rows"] + 1e-6),
+    def _warn_of_dominant_rows(self) -> None:
+        if len(rows := self._calibrations[0].tables["dominant_rows"]):
+            message = (
+                f"Most of the calibration's total is in {len(rows)} rows that the "
+                f"estimator did not predict, such as indices {rows[:10].tolist()}. "
+                "Means and totals rest on them, so check that their targets are real."
+            )
+            warn_user("dominant rows", UserWarning(message))
+
+
+def _read_groups(column: GroupColumn | None, X: Features, row_count: int) -> IndexArray:
+    return column.read_groups(X) if column else np.broadcast_to(-1, row_count)
+
+
+def _check_row_count(calibration: Calibration, tail: float, request: str) -> None:
+    min_row_count = get_min_row_count(tail)
+    row_count = int(calibration.tables["rows"] + 1e-6)
+    if row_count < min_row_count:
+        raise ValueError(
+            f"{request} needs at least {min_row_count} calibration rows, but the fit "
+            f"had {row_count} (uneven weights count as fewer). Ask for a less extreme "
+            "level, or calibrate on more rows."
         )
-        if rows < needed:
-            raise ValueError(
-                f"{request} needs at least {needed} calibration rows, but the fit had "
-                f"{rows} (uneven weights count as fewer). Ask for a less extreme "
-                "level, or calibrate on more rows."
-            )
-
-
-def _get_column(output: FoldOutput) -> FloatArray:
-    return check_single_output(
-        np.asarray(output.y_pred[0]), "The estimator's prediction"
-    )
 
 
 def _predict_column(model: Regressor, X: Features, params: Params) -> FloatArray:
@@ -359,12 +380,3 @@ def _find_wrapper(estimator: BaseEstimator) -> BaseEstimator:
             f"{type(model).__name__}. Wrap that model first."
         )
     return model
-
-
-def _check_new_rows(wrapper: BaseEstimator, y: FloatArray, remedy: str) -> None:
-    digest = getattr(wrapper, "target_digest_", None)
-    if digest is not None and matches_training_targets(digest, y):
-        raise ValueError(
-            "y holds the estimator's own training rows, whose small errors would make "
-            f"the intervals far too narrow. {remedy}"
-        )

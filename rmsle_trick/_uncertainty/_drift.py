@@ -8,11 +8,12 @@ With errors like the calibration's, the levels stay near 0 and the others near 1
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core._reduction import compute_bin_indices
 from .._core._typing import FloatArray
-from ._held_out import HeldOut, cap_extreme_targets
-from ._residuals import Tables, compute_means, get_bound_residuals
+from ._held_out import HeldOut
+from ._residuals import Tables, get_bound_residuals
 
 # Each batch multiplies the weight of all earlier ones by a discount. The candidate
 # levels are no change, the mean error under each of these discounts, and a trend.
@@ -29,6 +30,15 @@ _TAIL = 0.05
 _WIDTH_EDGES = np.geomspace(0.02, 50, 240)
 # The step by which misses move that probability, as in adaptive conformal inference.
 _TAIL_STEP = 0.1
+# These bounds keep a run of hits or misses from making the widths extreme.
+_MIN_TAIL, _MAX_TAIL, _MAX_MISS_RATE = 0.005, 0.3, 0.25
+# A smaller batch cannot tell a common shift from one extreme row.
+_MIN_MAJORITY_ROWS = 3
+# A common shift counts as large from this share of the width.
+_LARGE_SHIFT = 0.25
+# Tied errors can leave no span at `_TAIL`. A width is at least these shares of the span
+# at `_OUTER_TAIL`, and of the mean span.
+_OUTER_TAIL, _MIN_OUTER_SHARE, _MIN_MEAN_SHARE = 0.01, 1 / 3, 1 / 5
 
 
 class _Baseline(NamedTuple):
@@ -38,9 +48,12 @@ class _Baseline(NamedTuple):
     spans: FloatArray  # From the median to each bound.
     widths: FloatArray  # The spans with a floor, since tied errors can leave none.
     skews: FloatArray  # From the median to the mean of the errors, clipped to widths.
+    max_error: float  # The largest distance above a median.
 
 
 class Adjustment(NamedTuple):
+    """How the updates so far change the calibration's residuals and means."""
+
     levels: FloatArray  # In log units, per bin of prediction.
     factors: FloatArray  # Of the distance to the median: below and above it.
     max_errors: FloatArray  # The largest distance so far, on each side.
@@ -66,78 +79,110 @@ class Adjustment(NamedTuple):
         scaled = np.minimum(scaled, np.maximum(distances + floors, 2 * max_errors))
         return baseline.medians + self.levels + np.where(is_lower, -scaled, scaled)
 
-    def adjust_means(self, tables: Tables, p: FloatArray) -> FloatArray:
-        factors = np.exp(self.levels)[compute_bin_indices(p, tables["edges"])]
-        return self.ratio * np.maximum((1 + compute_means(tables, p)) * factors - 1, 0)
+
+class Forecast(NamedTuple):
+    """The log errors that are now expected for some rows, apart from their groups."""
+
+    bins: NDArray
+    medians: FloatArray
+    widths: FloatArray  # From the median to each bound: below and above it.
+    baseline: _Baseline
+    adjustment: Adjustment
 
 
 def compute_adjustment(state: Tables) -> Adjustment:
+    """Mix the candidate levels by recent loss, and read the widths and the ratio."""
     losses, row_count = state["losses"], state["row_count"]
     weights = np.exp(
         -_LOSS_SENSITIVITY * (losses - losses.min()) / (losses.min() + 1e-12)
     )
     levels = weights @ _get_candidate_levels(state) / weights.sum()
     # The weight of the rows above each edge's lower neighbour.
-    beyond = np.cumsum(state["histograms"][:, ::-1], axis=1)[:, ::-1]
-    allowed = state["tails"].clip(_TAIL / 10, 0.3)[:, None] * row_count
-    factors = _WIDTH_EDGES[np.maximum((beyond > allowed).sum(axis=1) - 1, 0)]
+    tail_weights = np.cumsum(state["histograms"][:, ::-1], axis=1)[:, ::-1]
+    max_tail_weight = state["tails"].clip(_MIN_TAIL, _MAX_TAIL)[:, None] * row_count
+    edge_counts = (tail_weights > max_tail_weight).sum(axis=1)
     actual, predicted = state["totals"]
     ratio = actual / predicted if predicted else 1
-    trust = row_count / (row_count + _PRIOR_ROWS)
-    return Adjustment(
-        levels, factors**trust, state["max_errors"], float(1 + trust * (ratio - 1))
-    )
+    shrinkage_weight = row_count / (row_count + _PRIOR_ROWS)
+    factors = _WIDTH_EDGES[np.maximum(edge_counts - 1, 0)] ** shrinkage_weight
+    ratio = float(1 + shrinkage_weight * (ratio - 1))
+    return Adjustment(levels, factors, state["max_errors"], ratio)
 
 
-def update_state(tables: Tables, state: Tables | None, batch: HeldOut) -> Tables:
-    """Return a new state, after scoring the old one's forecasts on this batch."""
-    bin_count = len(tables["edges"]) + 1
+def compute_forecast(tables: Tables, state: Tables | None, p: FloatArray) -> Forecast:
+    bins, baseline = compute_bin_indices(p, tables["edges"]), _compute_baseline(tables)
+    adjustment = compute_adjustment(state or _create_state(len(baseline.medians)))
+    medians = baseline.medians + adjustment.levels
+    widths = baseline.widths * adjustment.factors[:, None]
+    return Forecast(bins, medians[bins], widths[:, bins], baseline, adjustment)
+
+
+def find_shift(errors: FloatArray) -> float:
+    """Return the error that a batch has in common."""
+    return float(np.median(errors)) if len(errors) >= _MIN_MAJORITY_ROWS else 0
+
+
+def is_deferred(previous: Tables, state: Tables) -> bool:
+    """Return whether the last batch was an outlier, which counts only if it repeats."""
+    is_new = state["is_outlier"] & ~previous["is_outlier"]
+    return bool(previous["row_count"] and is_new.any())
+
+
+def update_state(
+    state: Tables | None,
+    forecast: Forecast,
+    batch: HeldOut,
+    innovations: FloatArray,
+    means: FloatArray,
+) -> Tables:
+    """Return a new state, after scoring the old one's forecast and `means` on a batch.
+
+    `innovations` are the batch's log errors from the forecast's medians.
+    """
+    bins, _, limits, baseline, adjustment = forecast
+    bin_count = len(baseline.medians)
     state = state or _create_state(bin_count)
-    adjustment, baseline = compute_adjustment(state), _compute_baseline(tables)
-    _, y, p, weights = batch
-    weights = weights / weights.mean()
-    age = min(1, len(y) / _FULL_BATCH_ROWS)
-    bins = compute_bin_indices(p, tables["edges"])
-    levels = adjustment.levels[bins]
-    innovations = np.log1p(y) - np.log1p(p) - baseline.medians[bins] - levels
+    y, weights = batch.y, batch.weights / batch.weights.mean()
+    batch_fraction = min(1, len(y) / _FULL_BATCH_ROWS)
     signed = np.array([-innovations, innovations])
-    limits = adjustment.factors[:, None] * baseline.widths[:, bins]
 
     miss_rates = (signed > limits) @ weights / len(y)
-    step = _TAIL_STEP * (age * _TAIL - np.minimum(age * miss_rates, 0.25))
-    tails = (state["tails"] + step).clip(0, 0.3)
+    misses = np.minimum(batch_fraction * miss_rates, _MAX_MISS_RATE)
+    step = _TAIL_STEP * (batch_fraction * _TAIL - misses)
     # A batch that mostly misses on one side, such as a closure, counts if it repeats.
-    is_outlier = ((signed > limits.max(axis=0)).mean(axis=1) > 0.5) & (len(y) > 2)
-    if state["row_count"] and (is_outlier & ~state["is_outlier"]).any():
-        return {**state, "tails": tails, "is_outlier": is_outlier}
+    is_outlier = (signed > limits.max(axis=0)).mean(axis=1) > 0.5
+    changes = {
+        "tails": (state["tails"] + step).clip(0, _MAX_TAIL),
+        "is_outlier": is_outlier & (len(y) >= _MIN_MAJORITY_ROWS),
+    }
+    if is_deferred(state, changes):
+        return state | changes
 
     positions = _WIDTH_EDGES[:-1].searchsorted(signed / baseline.widths[:, bins])
     histograms = [np.bincount(side, weights, len(_WIDTH_EDGES)) for side in positions]
 
     # Limit each row's influence on the level, but not that of the batch as a whole.
-    centre = np.median(innovations) if len(y) > 2 else 0
-    clipped = centre + (innovations - centre).clip(-limits[0], limits[1])
-    errors = levels + clipped - baseline.skews[bins]
+    shift = find_shift(innovations)
+    clipped = shift + (innovations - shift).clip(-limits[0], limits[1])
+    errors = adjustment.levels[bins] + clipped - baseline.skews[bins]
     losses = (errors - _get_candidate_levels(state)[:, bins]) ** 2 @ weights
 
     # The level follows a large common shift, so the ratio must not follow it too.
-    excess = np.sign(centre) * max(abs(centre) - limits.mean() / 4, 0)
-    actual = cap_extreme_targets(batch)[0] * np.exp(-excess)
-    means = adjustment._replace(ratio=1).adjust_means(tables, p)
+    excess = np.sign(shift) * max(abs(shift) - _LARGE_SHIFT * limits.mean(), 0)
+    totals = np.array([y * np.exp(-excess), means / adjustment.ratio]) @ weights
 
-    discount, level_discounts = _DISCOUNT**age, _LEVEL_DISCOUNTS[:, None] ** age
-    return {
+    discount = _DISCOUNT**batch_fraction
+    level_discounts = _LEVEL_DISCOUNTS[:, None] ** batch_fraction
+    return changes | {
         "sums": level_discounts * state["sums"]
         + np.bincount(bins, weights * errors, bin_count),
         "weights": level_discounts * state["weights"]
         + np.bincount(bins, weights, bin_count),
-        "losses": _LOSS_DISCOUNT**age * state["losses"] + losses,
+        "losses": _LOSS_DISCOUNT**batch_fraction * state["losses"] + losses,
         "histograms": discount * state["histograms"] + histograms,
         "max_errors": np.maximum(state["max_errors"], signed.max(axis=1)),
         "row_count": np.array(discount * state["row_count"] + len(y)),
-        "tails": tails,
-        "is_outlier": is_outlier,
-        "totals": discount * state["totals"] + np.array([actual, means]) @ weights,
+        "totals": discount * state["totals"] + totals,
     }
 
 
@@ -171,10 +216,12 @@ def _compute_baseline(tables: Tables) -> _Baseline:
         abs(
             [get_bound_residuals(tails, tail, side) for side in (False, True)] - medians
         )
-        for tail in (_TAIL, _TAIL / 5)
+        for tail in (_TAIL, _OUTER_TAIL)
     )
-    widths = np.maximum(spans, np.maximum(outer_spans / 3, spans.mean() / 5))
+    floors = np.maximum(_MIN_OUTER_SHARE * outer_spans, _MIN_MEAN_SHARE * spans.mean())
+    widths = np.maximum(spans, floors)
     lower, upper = (tails[:-1, side] - medians[:, None] for side in (1, 2))
     clipped = lower.clip(min=-widths[0, :, None]) + upper.clip(max=widths[1, :, None])
     shares = np.diff(tails[:-1, 0], prepend=0)
-    return _Baseline(medians, spans, widths, np.average(clipped / 2, 1, shares))
+    skews = np.average(clipped / 2, 1, shares)
+    return _Baseline(medians, spans, widths, skews, upper.max())

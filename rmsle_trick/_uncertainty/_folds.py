@@ -1,88 +1,131 @@
-"""Choose the folds whose errors calibrate intervals, and those that calibrate means."""
+"""Make the held-out predictions that calibrate intervals and means."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
-from sklearn.model_selection import KFold
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
-from .._core._typing import CrossValidation, FloatArray, Seed, Split
-from .._core._utils import warn_user
-from .._cross_validation._splits import (
-    Dataset,
-    compute_splits,
-    is_exchangeable,
-    is_fold_count,
-    make_splitter,
-)
+from .._core._typing import CrossValidation, FloatArray, Params, Seed, Split
+from .._core._utils import record_warnings, warn_user
+from .._core._validation._arrays import check_single_output
+from .._cross_validation import _splits
+from .._cross_validation._executor import FoldOutput, evaluate_folds
 from ._held_out import HeldOut
 
-# The order matters if a last block is worse than the same rows in shuffled folds, by
-# this factor of RMSLE and by this many standard errors.
-_ORDER_FACTOR, _ORDER_STANDARD_ERRORS = 1.05, 3
-# Folds this many times worse than shuffled ones say nothing of the final model's means.
-_MAX_MEAN_FACTOR = 3
+# Folds this many times worse than shuffled ones, as when they hold out whole stores,
+# say nothing of the final model's means.
+_MAX_RMSLE_RATIO = 3
+# With fewer rows, one shuffled fold is too small to compare with.
+_MIN_COMPARED_ROWS = 50
+# Adjacent times merge into periods of this many rows, which can show a shared error.
+_MIN_PERIOD_ROWS = 10
 
 
-def collect_held_out(
-    predict_splits: Callable[[Sequence[Split]], HeldOut],
-    data: Dataset,
-    cv: CrossValidation,
-    groups: ArrayLike | None,
-    random_state: Seed,
-) -> tuple[HeldOut, HeldOut]:
-    """Return the held-out predictions for the intervals, and those for the means."""
-    splitter = make_splitter(cv, groups is not None, True, random_state)
-    splits = compute_splits(splitter, data.X, data.y, {"groups": groups})
-    held_out = predict_splits(splits)
-    rows = np.arange(np.shape(data.y)[0])
-    if is_fold_count(cv):
-        blocks = _split_contiguous(rows if groups is None else groups, len(splits))
-        last_block = predict_splits(blocks[-1:])
-        if not _depends_on_order(last_block, held_out):
-            return held_out, held_out
-        message = (
-            "The errors depend on the order of the rows, so the intervals come from "
-            "contiguous folds and are wider. If the order is time, pass "
-            "cv=GroupTimeSeriesSplit() with groups; if new rows will be like a random "
-            "sample of these, pass cv=KFold(shuffle=True)."
+class FoldPredictor(NamedTuple):
+    """Fits the estimator on folds of `data`, whose rows `all_rows` describes."""
+
+    estimator: BaseEstimator
+    data: _splits.Dataset
+    all_rows: HeldOut
+    n_jobs: int | None
+
+    def collect_held_out(
+        self, cv: CrossValidation, params: Params, seed: Seed, times: FloatArray | None
+    ) -> list[tuple[HeldOut, HeldOut]]:
+        """Return the predictions for the intervals and for the means.
+
+        One pair comes from `cv`, and a second from forward folds if there are `times`.
+        """
+        X, y, _, groups = self.data
+        splitter = _splits.make_splitter(cv, groups is not None, True, seed)
+        splits = _splits.compute_splits(splitter, X, y, params)
+        periods = groups.codes if groups and groups.are_periods else None
+        held_out = for_means = self._predict_splits(splits, periods)
+        is_shuffled = _splits.is_fold_count(cv) or _splits.is_exchangeable(splitter)
+        if not is_shuffled and len(self.all_rows.rows) >= _MIN_COMPARED_ROWS:
+            shuffled = list(KFold(shuffle=True, random_state=seed or 0).split(X))
+            if _is_far_worse(held_out, self._predict_splits(shuffled[:1])):
+                for_means = self._predict_splits(shuffled)
+        forward = None if times is None else self._predict_forward(times, splits)
+        if forward is None or not len(forward.rows):
+            return [(held_out, for_means)]
+        is_far_worse = _is_far_worse(forward, held_out)
+        return [(held_out, held_out), (forward, held_out if is_far_worse else forward)]
+
+    def _predict_forward(
+        self, times: FloatArray, shuffled: list[Split]
+    ) -> HeldOut | None:
+        """Return None if the estimator cannot be fitted on early rows alone."""
+        try:
+            splits = _split_forward(times, len(shuffled))
+            if self.data.groups is not None:
+                # Within a shuffled split, no group is on both sides.
+                splits = [
+                    (np.intersect1d(a[0], b[0]), np.intersect1d(a[1], b[1]))
+                    for a, b in zip(splits, shuffled, strict=True)
+                ]
+            with record_warnings():  # They would be about fits on a few early rows.
+                return self._predict_splits(
+                    [s for s in splits if all(map(len, s))], times
+                )
+        except ValueError as error:
+            message = (
+                "X has a time column, but forward folds failed, so later rows get the "
+                f"errors of shuffled folds too. Pass a splitter as cv. Cause: {error}"
+            )
+            warn_user("forward folds", UserWarning(message))
+            return None
+
+    def _predict_splits(
+        self, splits: Sequence[Split], times: np.ndarray | None = None
+    ) -> HeldOut:
+        """Return the test rows. Without `times`, each fold counts as one period."""
+        results = evaluate_folds(
+            self.estimator,
+            [{}],
+            self.data,
+            splits,
+            reduce=_get_predictions,
+            n_jobs=self.n_jobs,
+            raise_errors=True,
         )
-        warn_user("row order", UserWarning(message))
-        return predict_splits(blocks[:-1]).append(last_block), held_out
-    if is_exchangeable(splitter) or len(rows) < 50:
-        return held_out, held_out
-    shuffled = list(KFold(shuffle=True, random_state=random_state or 0).split(rows))
-    reference = predict_splits(shuffled[:1])
-    if not _compute_loss(held_out) > _MAX_MEAN_FACTOR**2 * _compute_loss(reference):
-        return held_out, held_out
-    return held_out, predict_splits(shuffled[1:]).append(reference)
+        groups = self.all_rows.groups
+        rows = np.concatenate([test for _, test in splits])
+        folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+        # The errors on a label that a fold never saw are not those of the final fit.
+        is_seen = [np.isin(groups[test], groups[train]) for train, test in splits]
+        periods = folds
+        if times is not None:
+            periods = rankdata(times[rows], "min").astype(np.intp) // _MIN_PERIOD_ROWS
+        held_out = self.all_rows.select(rows)._replace(
+            y_pred=np.concatenate(
+                [results[0, i].values[0] for i in range(len(splits))]
+            ),
+            groups=np.where(np.concatenate(is_seen), groups[rows], -1),
+            folds=folds,
+            periods=periods,
+        )
+        return held_out.select(held_out.weights > 0)
 
 
-def _split_contiguous(groups: ArrayLike, fold_count: int) -> list[Split]:
-    """Split the groups into runs, in the order of their first rows."""
-    ranks, labels = pd.factorize(np.asarray(groups), use_na_sentinel=False)
-    masks = (np.isin(ranks, test) for _, test in KFold(fold_count).split(labels))
-    return [(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in masks]
+def _split_forward(times: FloatArray, fold_count: int) -> list[Split]:
+    """Train on earlier rows and test on later ones. Skip rows without a time."""
+    rows = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
+    splits = TimeSeriesSplit(fold_count).split(rows)
+    return [(np.sort(rows[train]), rows[test]) for train, test in splits]
 
 
-def _depends_on_order(block: HeldOut, shuffled: HeldOut) -> bool:
-    if len(block.rows) < 10:
-        return False
-    same_rows = shuffled.select(np.isin(shuffled.rows, block.rows))
-    own, other = (
-        _compute_losses(part)[np.argsort(part.rows)] for part in (block, same_rows)
+def _is_far_worse(held_out: HeldOut, shuffled: HeldOut) -> bool:
+    loss, shuffled_loss = (
+        part.weights @ part.compute_residuals() ** 2 / (part.weights.sum() or np.nan)
+        for part in (held_out, shuffled)
     )
-    standard_error = (own - other).std(ddof=1) / np.sqrt(len(own))
-    is_significant = (own - other).mean() > _ORDER_STANDARD_ERRORS * standard_error
-    return bool(is_significant and own.mean() > _ORDER_FACTOR**2 * other.mean())
+    return bool(loss > _MAX_RMSLE_RATIO**2 * shuffled_loss)
 
 
-def _compute_losses(held_out: HeldOut) -> FloatArray:
-    """Return squared log errors, weighted so that their plain mean is the loss."""
-    errors = np.log1p(held_out.y_pred) - np.log1p(held_out.y)
-    return errors**2 * (held_out.weights / held_out.weights.mean())
-
-
-def _compute_loss(held_out: HeldOut) -> float:
-    return float(_compute_losses(held_out).mean()) if len(held_out.rows) else np.nan
+def _get_predictions(output: FoldOutput) -> FloatArray:
+    y_pred = np.asarray(output.y_pred[0])
+    return check_single_output(y_pred, "The estimator's prediction")

@@ -1,5 +1,6 @@
-"""Held-out predictions, and the rows among them that must not decide a total."""
+"""Held-out predictions, and the checks that their targets are new and untransformed."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,8 @@ import numpy as np
 from .._core._log_scale import compute_digest
 from .._core._typing import BoolArray, FloatArray, IndexArray
 
-# A target is extreme if it is this many times the next smaller one and its prediction.
-_TARGET_GAP = 10
-_MIN_ROWS = 100
-# The largest share of the total by which one extreme prediction may exceed its target.
-_MAX_INFLUENCE = 0.004
+# Rows that no splitter held out are assigned to this many folds at random.
+_FOLD_COUNT = 5
 # Summing in another order changes a digest by less than this.
 _DIGEST_TOLERANCE = 1e-13
 _MIN_DISTINCT_TARGETS = 10
@@ -23,58 +21,36 @@ _MAX_LOG_ERROR_RATIO, _MIN_LOG_ADVANTAGE = 1.5, 2.5
 
 
 class HeldOut(NamedTuple):
-    """Rows of positive weight. Repeated splits list a row once per prediction."""
+    """Rows and their predictions. Repeated splits list a row once per prediction."""
 
     rows: IndexArray
     y: FloatArray
     y_pred: FloatArray
     weights: FloatArray
+    groups: IndexArray  # The index of each row's label in `by`, or else -1.
+    folds: IndexArray  # Rows with the same index were held out together.
+    periods: IndexArray  # Rows with the same index may share an error.
 
-    def select(self, mask: BoolArray) -> "HeldOut":
-        return HeldOut(
-            self.rows[mask], self.y[mask], self.y_pred[mask], self.weights[mask]
-        )
+    def select(self, rows: BoolArray | IndexArray) -> "HeldOut":
+        return HeldOut(*map(itemgetter(rows), self))
 
-    def append(self, other: "HeldOut") -> "HeldOut":
-        return HeldOut(*map(np.concatenate, zip(self, other, strict=True)))
+    def add_predictions(self, y_pred: FloatArray) -> "HeldOut":
+        """Return the rows of positive weight, with these predictions for all rows."""
+        return self._replace(y_pred=y_pred).select(self.weights > 0)
+
+    def compute_residuals(self) -> FloatArray:
+        return np.log1p(self.y) - np.log1p(self.y_pred)
 
 
 def make_held_out(
-    rows: IndexArray, y_pred: FloatArray, y: FloatArray, weights: FloatArray | None
+    y: FloatArray, weights: FloatArray | None, groups: IndexArray
 ) -> HeldOut:
-    """Pair predictions for `rows` with their entries in the full `y` and `weights`."""
-    row_weights = np.ones(len(rows)) if weights is None else weights[rows]
-    return HeldOut(rows, y[rows], y_pred, row_weights).select(row_weights > 0)
-
-
-def cap_extreme_targets(held_out: HeldOut) -> tuple[FloatArray, IndexArray]:
-    """Lower the few unpredicted targets beyond a wide gap to the largest one before it.
-
-    A heavy tail has no such gap, so it stays as it is. Also returns the capped rows.
-    """
-    rows, y, p, _ = held_out
-    targets = np.zeros(rows.max() + 1)
-    targets[rows] = y
-    positive = targets[targets > 0]
-    if len(positive) < _MIN_ROWS:
-        return y, rows[:0]
-    count = max(5, len(positive) // 200)
-    top = np.sort(np.partition(positive, -count - 1)[-count - 1 :])
-    before_gap = top[:-1][top[1:] / _TARGET_GAP > top[:-1]]
-    cap = before_gap[0] if len(before_gap) else np.inf
-    is_extreme = (y > cap) & (y / _TARGET_GAP > p)
-    return np.where(is_extreme, np.maximum(cap, p), y), np.unique(rows[is_extreme])
-
-
-def find_extreme_predictions(held_out: HeldOut) -> BoolArray:
-    """Mark the predictions that are far beyond the others and would move the total."""
-    _, y, p, weights = held_out
-    shares = weights / weights.max() / len(y)
-    limit = min(y.max(), 3 * np.quantile(p, 0.99))
-    is_influential = shares * (p - y) > _MAX_INFLUENCE * (shares @ y)
-    is_extreme = (p > limit) & (p / 2 > y) & is_influential
-    # If they are many, the model is biased, which is what the correction is for.
-    return is_extreme & (is_extreme.sum() <= max(1, len(y) // 100) < len(y))
+    """Describe all rows as one period, without predictions yet."""
+    rows = np.arange(len(y))
+    weights = np.ones(len(y)) if weights is None else weights
+    y_pred = np.full(len(y), np.nan)
+    folds = np.random.default_rng(0).integers(_FOLD_COUNT, size=len(y))
+    return HeldOut(rows, y, y_pred, weights, groups, folds, 0 * rows)
 
 
 def check_original_units(batch: HeldOut, log_error_spread: float) -> None:
@@ -96,6 +72,15 @@ def check_original_units(batch: HeldOut, log_error_spread: float) -> None:
             f"y seems to be log-transformed already: its mean is {y.mean():.3g}, "
             f"against {batch.y_pred.mean():.3g} for the predictions. Pass it in "
             "original units."
+        )
+
+
+def check_new_rows(wrapper: object, y: FloatArray, remedy: str) -> None:
+    digest = getattr(wrapper, "target_digest_", None)
+    if digest is not None and matches_training_targets(digest, y):
+        raise ValueError(
+            "y holds the estimator's own training rows, whose small errors would make "
+            f"the intervals far too narrow. {remedy}"
         )
 
 

@@ -1,26 +1,27 @@
-"""Summarise held-out errors by size of prediction, in tables of bounded size.
-
-The tables are plain arrays, so that a saved model holds no class but its own.
-"""
+"""Summarise held-out errors by size of prediction, in tables of bounded size."""
 
 from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core._reduction import (
-    BLOCK_SIZE,
-    compute_bin_indices,
-    compute_weighted_quantiles,
-)
-from .._core._typing import FloatArray, IndexArray
-from ._held_out import HeldOut, cap_extreme_targets, find_extreme_predictions
+from .._core._reduction import compute_bin_indices, compute_weighted_quantiles
+from .._core._typing import BoolArray, FloatArray, IndexArray
+from ._held_out import HeldOut
 
 Tables = dict[str, NDArray]
 
-_MAX_BINS = 12
+# A bin of this many rows has 15 beyond each bound of a 90% interval.
 _MIN_BIN_ROWS = 300
-_RANKS_PER_TAIL = 400
+# These keep the tables under 130 kB.
+_MAX_BINS, _RANKS_PER_TAIL = 12, 400
+# Up to this share of the rows are exceptions; more are part of the distribution.
+_MAX_RARE_SHARE = 0.01
+# A row stands out in a total if it exceeds its prediction by this many mean targets.
+_DOMINANT_RATIO = 10
+# A fold's prediction is an extrapolation if it is this many times the usual ones. It is
+# left out if it alone would move the total by this share.
+_EXTREME_RATIO, _MAX_INFLUENCE = 3, 0.004
 
 # Bounds move outward by this much, so that rounding cannot exclude a tied target.
 _BOUND_TOLERANCE = 1e-12
@@ -28,18 +29,13 @@ _BOUND_TOLERANCE = 1e-12
 _MAX_FLOAT = np.finfo(np.float64).max
 
 
-def fit_interval_tables(held_out: HeldOut) -> Tables:
-    """Return the tables of `compute_bounds`."""
-    y, p, weights = (
-        held_out.y,
-        held_out.y_pred,
-        held_out.weights / held_out.weights.max(),
-    )
-    edges, members = _bin_rows(p, weights)
-    residuals = np.log1p(y) - np.log1p(p)
+def fit_interval_tables(held_out: HeldOut, residuals: FloatArray) -> Tables:
+    """Return the distribution of the log `residuals` in each bin of prediction."""
+    weights = held_out.weights / held_out.weights.max()
+    edges, members = _bin_rows(held_out.y_pred, weights)
     tails = [_compute_tails(residuals[rows], weights[rows]) for rows in members]
     # Repeated splits predict a row many times, but it is still one row.
-    repeat_count = len(y) / np.count_nonzero(np.bincount(held_out.rows))
+    repeat_count = len(weights) / np.count_nonzero(np.bincount(held_out.rows))
     return {
         "edges": edges,
         # Shape (bins + 1, 3, ranks); the last entry pools all the bins.
@@ -49,11 +45,9 @@ def fit_interval_tables(held_out: HeldOut) -> Tables:
 
 
 def fit_mean_tables(held_out: HeldOut) -> Tables:
-    """Return the tables of `compute_means`, unaffected by a few extreme rows."""
-    y, capped_rows = cap_extreme_targets(held_out)
-    held_out = held_out._replace(y=y)
-    _, y, p, weights = held_out.select(~find_extreme_predictions(held_out))
-    weights = weights / weights.max() / len(y)
+    """Return the tables of `compute_means`. Every target counts in full."""
+    kept = held_out.select(~_find_extreme_predictions(held_out))
+    y, p, weights = kept.y, kept.y_pred, kept.weights / kept.weights.max() / len(kept.y)
     _, members = _bin_rows(p, weights)
     y_means, p_means = (
         np.array([np.average(values[rows], weights=weights[rows]) for rows in members])
@@ -63,12 +57,33 @@ def fit_mean_tables(held_out: HeldOut) -> Tables:
         "centres": p_means,
         "ratios": (1 + y_means) / (1 + p_means),
         "scale": np.array(1.0),
-        "capped_rows": capped_rows,
+        "dominant_rows": _find_dominant_rows(held_out),
     }
     # Interpolation and clipping move the total a little; restore it.
     if total := weights @ compute_means(tables, p):
         tables["scale"] = np.array(weights @ y / total)
     return tables
+
+
+def _find_dominant_rows(held_out: HeldOut) -> IndexArray:
+    """Return any few rows whose unpredicted part is most of the total."""
+    y, weights = held_out.y, held_out.weights / held_out.weights.max() / len(held_out.y)
+    excesses = np.bincount(held_out.rows, weights * (y - held_out.y_pred))
+    total = weights @ y
+    rows = np.flatnonzero(excesses > _DOMINANT_RATIO * total / len(excesses))
+    rows = rows[np.argsort(-excesses[rows])[: int(_MAX_RARE_SHARE * len(excesses))]]
+    return rows if excesses[rows].sum() > total / 2 else rows[:0]
+
+
+def _find_extreme_predictions(held_out: HeldOut) -> BoolArray:
+    """Mark the predictions that are far beyond the others and would move the total."""
+    y, p, weights = held_out.y, held_out.y_pred, held_out.weights
+    shares = weights / weights.max() / len(y)
+    limit = min(y.max(), _EXTREME_RATIO * np.quantile(p, 1 - _MAX_RARE_SHARE))
+    is_influential = shares * (p - y) > _MAX_INFLUENCE * (shares @ y)
+    is_extreme = (p > limit) & (p / 2 > y) & is_influential
+    # If they are many, the model is biased, which is what the correction is for.
+    return is_extreme & (is_extreme.sum() <= max(1, _MAX_RARE_SHARE * len(y)) < len(y))
 
 
 def _bin_rows(
@@ -87,32 +102,20 @@ def compute_means(tables: Tables, p: FloatArray) -> FloatArray:
 
 
 def get_min_row_count(tail: float) -> int:
-    """Return the fewest rows whose most extreme one leaves at most `tail` beyond."""
+    """Return the fewest rows whose most extreme one leaves at most `tail` outside."""
     return max(1, ceil(1 / tail - 1 - 1e-6))
 
 
-def compute_bounds(tables: Tables, p: FloatArray, residuals: FloatArray) -> FloatArray:
-    """Return a column of bounds per row of `residuals`, which has one value per bin."""
-    factors = np.exp(residuals).T
-    result = np.empty((len(p), len(residuals)))
+def apply_factors(p: FloatArray, factors: FloatArray) -> FloatArray:
+    """Overwrite `factors` of 1 + p with bounds, and return a column for each row."""
     with np.errstate(over="ignore"):
-        for start in range(0, len(p), BLOCK_SIZE):
-            part, out = (
-                p[start : start + BLOCK_SIZE],
-                result[start : start + BLOCK_SIZE],
-            )
-            factors.take(
-                compute_bin_indices(part, tables["edges"]), axis=0, out=out, mode="clip"
-            )
-            for column in out.T:
-                column *= part + 1
-            out -= 1
-            np.clip(out, 0, _MAX_FLOAT, out=out)
-    return result
+        factors *= p + 1
+    factors -= 1
+    return np.clip(factors, 0, _MAX_FLOAT, out=factors).T
 
 
 def get_bound_residuals(tails: FloatArray, tail: float, upper: bool) -> FloatArray:
-    """Return each bin's log residual with at most `tail` beyond it."""
+    """Return each bin's log residual with at most `tail` outside it."""
     column = (tails[:, 0] <= tail * (1 + 1e-9)).sum(axis=1) - 1
     values = tails[np.arange(len(tails)), 2 if upper else 1, column.clip(0)]
     # A bin with too few rows for this level borrows from all the rows together.

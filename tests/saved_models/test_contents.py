@@ -42,8 +42,13 @@ def build_leaderboard():
 
 
 def build_calibrator():
-    model = rt.CalibratedLogRegressor(LINEAR, random_state=0)
-    return model.fit(TABLE[:200], TARGETS[:200]).update(TABLE[200:], TARGETS[200:])
+    X = TABLE.assign(day=np.arange(ROW_COUNT))
+    return [
+        rt.CalibratedLogRegressor(LINEAR, by=by, random_state=0)
+        .fit(X[:200], TARGETS[:200])
+        .update(X[200:], TARGETS[200:])
+        for by in (None, "store", "email")
+    ]
 
 
 BUILDERS = {

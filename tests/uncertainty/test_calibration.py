@@ -189,14 +189,14 @@ def test_weights_behind_a_prefix_calibrate_too(regression_data, weights):
 
 
 @pytest.mark.parametrize("cv", [5, RepeatedKFold(n_repeats=2, random_state=0)])
-def test_a_few_extreme_targets_hardly_move_the_total(cv):
+def test_extreme_targets_count_in_full_and_are_named(cv):
     X, y, _, _ = simulate_data(3000)
-    model = CalibratedLogRegressor(LINEAR, cv=cv, random_state=0)
-    expected = model.fit(X, y).predict_mean(X).sum()
     y[:5] = 1000 * np.median(y) * np.arange(1, 6)
-    model.fit(X, y).predict_interval(X)
-    with pytest.warns(UserWarning, match=r"positions \[0, 1, 2, 3, 4\]"):
-        assert model.predict_mean(X).sum() == pytest.approx(expected, rel=0.03)
+    model = CalibratedLogRegressor(LINEAR, cv=cv, random_state=0).fit(X, y)
+    model.predict_interval(X)
+    with pytest.warns(UserWarning, match=r"5 rows .* \[4, 3, 2, 1, 0\]") as caught:
+        assert model.predict_mean(X).sum() == pytest.approx(y.sum(), rel=0.01)
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_heavy_tails_and_predictable_large_targets_count_in_full():
