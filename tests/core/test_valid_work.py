@@ -149,8 +149,8 @@ def test_a_warning_works_in_code_without_a_module_name():
 def test_threads_that_predict_leave_the_warning_filters_unchanged():
     dates = pd.date_range("2024-01-01", periods=60)
     model = LogTargetRegressor(XGBRegressor(n_estimators=2))
-    model.fit(pd.DataFrame({"day": dates}), np.arange(60))
-    X = pd.DataFrame({"day": dates.strftime("%d/%m/%Y")})
+    model.fit(pd.DataFrame({"day": dates.strftime("%d.%m.%Y")}), np.arange(60))
+    X = pd.DataFrame({"day": dates.strftime("%d/%m/%Y")})  # Another format is inferred.
     expected, interval = list(warnings.filters), sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
