@@ -36,9 +36,10 @@ class GroupColumn(_TrainingColumn):
     def __init__(self, X: Features, by: Hashable) -> None:
         names = list(get_column_readers(X)[0])
         if not isinstance(by, Hashable) or by not in names:
+            found = repr(by) if isinstance(by, Hashable) else type(by).__name__
             raise ValueError(
                 "by must be the name of one column of X, or its index in an array, "
-                f"such as {names[0]!r}; got {repr(by)[:60]}."
+                f"such as {names[0]!r}; got {found}."
             )
         super().__init__(X, by)
         column = factorize_column(self.read_column(X))

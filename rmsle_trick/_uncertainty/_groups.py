@@ -14,8 +14,10 @@ from ._residuals import Tables
 
 # A statistic of fewer rows would disclose their targets, so none is stored.
 MIN_GROUP_ROWS = 5
-# A group of this many rows is shrunk halfway towards all rows.
+# A group of this many rows has its scales shrunk halfway towards all rows.
 _PRIOR_ROWS = 30
+# The same count for levels and means is fitted, between these bounds.
+_LEVEL_PRIOR_RANGE = 0.01, _PRIOR_ROWS
 # An error beyond this many widths counts as that many, so that no row decides a group.
 MAX_DEVIATION = 3
 # Candidates for the number of rows that a level is worth against those of an update.
@@ -71,41 +73,44 @@ def compute_effects(tables: Tables, groups: IndexArray) -> GroupEffects:
     ratios = np.divide(actual, expected, out=np.ones(len(counts)), where=expected > 0)
     levels = tables["group_levels"]
     # The fewer rows a group has, the more of the differences between groups remains.
-    remainders = (_PRIOR_ROWS / (counts + _PRIOR_ROWS)) ** 2
+    remainders = 1 / (1 + counts / tables["level_prior_rows"]) ** 2
     margins = 1 + np.outer(tables["unseen_scales"] - 1, remainders)
     return GroupEffects(
         (levels[tables["group_losses"].argmin()] - levels[0])[groups],
         levels[0, groups],
         (margins * _compute_scales(sums, sums))[:, groups],
-        (1 + (ratios - 1) * counts / (counts + tables["group_prior_rows"]))[groups],
+        (1 + (ratios - 1) * counts / (counts + tables["ratio_prior_rows"]))[groups],
     )
 
 
-def fit_ratios(held_out: HeldOut, means: FloatArray, group_count: int) -> Tables:
+def fit_levels(rows: GroupedRows, residuals: FloatArray) -> tuple[Tables, FloatArray]:
+    """Return the tables of the levels, and each row's level from the other folds."""
+    errors = residuals - rows.weights @ residuals / (rows.weights.sum() or 1)
+    counts, sums, squares = rows.compute_sums([1, errors, errors**2])
+    # By the analysis of variance, levels that stand out from the noise shrink less.
+    between, group_count = (sums**2 / counts.clip(1)).sum(), np.count_nonzero(counts)
+    noise = (squares.sum() - between) / max(counts.sum() - group_count, 1)
+    signal = (between - group_count * noise) / max(counts.sum(), 1)
+    prior_rows = np.clip(noise / signal if signal > 0 else np.inf, *_LEVEL_PRIOR_RANGE)
+    tables = {
+        "group_levels": np.tile(sums / (counts + prior_rows), (len(_LEVEL_ROWS), 1)),
+        "group_losses": np.zeros(len(_LEVEL_ROWS)),
+        "level_prior_rows": np.array(prior_rows),
+    }
+    counts, sums = rows.sum_other_folds([1, errors])
+    return tables, sums / (counts + prior_rows)
+
+
+def fit_ratios(tables: Tables, held_out: HeldOut, means: FloatArray) -> Tables:
     """Return the tables that compare each group's total with that of `means`."""
-    rows = GroupedRows(held_out, group_count)
+    rows = GroupedRows(held_out, tables["group_sums"].shape[1] - 1)
     totals = rows.compute_sums([held_out.y, means])
     group_means = means * ((totals[0] + 1) / (totals[1] + 1))[rows.groups]
     errors = (held_out.y - group_means) / (1 + group_means)
     # Where the noise exceeds the mean, a total needs more rows to be as reliable.
     variance = np.average(errors**2, weights=held_out.weights)
-    return {
-        "group_totals": totals,
-        "group_prior_rows": np.array(_PRIOR_ROWS * max(1, variance)),
-        "group_losses": np.zeros(len(_LEVEL_ROWS)),
-    }
-
-
-def fit_levels(
-    rows: GroupedRows, residuals: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """Return "group_levels", and each row's level from the other folds."""
-    terms = 1, residuals - rows.weights @ residuals / (rows.weights.sum() or 1)
-    levels, row_levels = (
-        sums / (counts + _PRIOR_ROWS)
-        for counts, sums in (rows.compute_sums(terms), rows.sum_other_folds(terms))
-    )
-    return np.tile(levels, (len(_LEVEL_ROWS), 1)), row_levels
+    prior_rows = tables["level_prior_rows"] * max(1, variance)
+    return {"group_totals": totals, "ratio_prior_rows": np.array(prior_rows)}
 
 
 def fit_scales(

@@ -106,9 +106,9 @@ def fit_calibration(
     tables = _residuals.fit_mean_tables(for_means)
     tables |= _residuals.fit_interval_tables(held_out, held_out.compute_residuals())
     if group_count:
-        means = _residuals.compute_means(tables, for_means.y_pred)
-        tables |= _groups.fit_ratios(for_means, means, group_count)
         tables |= _fit_group_errors(tables, held_out, group_count)
+        means = _residuals.compute_means(tables, for_means.y_pred)
+        tables |= _groups.fit_ratios(tables, for_means, means)
     means = Calibration(tables).compute_means(held_out.y_pred, held_out.groups)
     scales = _groups.compute_effects(tables, held_out.groups).scales.mean(axis=0)
     bins = compute_bin_indices(held_out.y_pred, tables["edges"])
@@ -120,22 +120,18 @@ def fit_calibration(
 def _fit_group_errors(pooled: Tables, held_out: HeldOut, group_count: int) -> Tables:
     """Return the groups' levels and scales, and tables of the errors that remain."""
     rows, p = _groups.GroupedRows(held_out, group_count), held_out.y_pred
-    levels, row_levels = _groups.fit_levels(rows, held_out.compute_residuals())
-    before = _drift.compute_forecast(pooled, None, p)
-    errors = held_out.compute_residuals() - row_levels - before.medians
-    sums, scales = _groups.fit_scales(
-        rows, errors / _select_side(errors, before.widths)
+    tables, row_levels = _groups.fit_levels(rows, held_out.compute_residuals())
+    residuals = held_out.compute_residuals() - row_levels
+    unscaled = _residuals.fit_interval_tables(held_out, residuals)
+    _, medians, widths, _, _ = _drift.compute_forecast(unscaled, None, p)
+    errors = residuals - medians
+    sums, scales = _groups.fit_scales(rows, errors / _select_side(errors, widths))
+    residuals = medians + errors / _select_side(errors, scales)
+    tables |= _residuals.fit_interval_tables(held_out, residuals)
+    before, after = (
+        _drift.compute_forecast(t, None, p).widths.sum(axis=1) for t in (pooled, tables)
     )
-    residuals = before.medians + errors / _select_side(errors, scales)
-    tables = _residuals.fit_interval_tables(held_out, residuals)
-    after = _drift.compute_forecast(tables, None, p)
-    ratios = before.widths.sum(axis=1) / after.widths.sum(axis=1)
-    sums[1:] *= ratios[:, None] ** 2  # Updates measure errors in the new widths.
-    return tables | {
-        "group_levels": levels,
-        "group_sums": sums,
-        "unseen_scales": ratios.clip(1),
-    }
+    return tables | {"group_sums": sums, "unseen_scales": (before / after).clip(1)}
 
 
 def _add_to_logs(values: FloatArray, shifts: FloatArray) -> FloatArray:

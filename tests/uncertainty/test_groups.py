@@ -57,6 +57,16 @@ def test_each_store_is_covered_and_its_total_is_right():
     assert_array_equal(model.predict(X), plain.predict(X))
 
 
+@pytest.mark.parametrize("spread", [0, 0.05])
+def test_stores_that_the_estimator_cannot_tell_apart_get_their_own_level(spread):
+    levels, spreads = np.linspace(-4, 4, 20), np.full(20, spread)
+    model = CalibratedLogRegressor(FROZEN, by="store")
+    model.fit(*draw_stores(0, 100, levels, spreads))
+    X, y = draw_stores(1, 200, levels, spreads)
+    assert compute_coverages(model, X, y).min() > 0.8
+    assert_allclose(model.predict_mean(X[:20]), np.expm1(5 + levels), rtol=0.1)
+
+
 @pytest.mark.parametrize("rows_per_store", [1, 5, 20])
 def test_small_groups_that_are_alike_cost_little(rows_per_store):
     spreads = np.full(8000 // rows_per_store, 0.4)
