@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core._typing import FloatArray, IndexArray
+from .._core._typing import BoolArray, FloatArray, IndexArray
 from ._base import MASKED_SHARE, MIN_LEVEL_ROWS, Target, expand_labels
 from ._categories import LabelEncoder
 from ._columns import Column, factorize_column
@@ -48,8 +48,9 @@ class TextEncoder(LabelEncoder):
         levels = list(_select_levels(self._hash_labels(column.labels), column))
         if target is None:
             index, keys, groups = levels[-1]
-            frequencies = np.bincount(groups, minlength=len(keys)) / len(groups)
-            self.levels, self.suffixes = [(index, keys, frequencies.astype("f4"))], [""]
+            counts = np.bincount(groups, minlength=len(keys))
+            shares = _separate_ties(counts / len(groups), counts >= MIN_LEVEL_ROWS)
+            self.levels, self.suffixes = [(index, keys, shares)], [""]
             return self.transform(column)
         self.baseline = target.mean
         self.suffixes = [_LEVEL_SUFFIXES[index] for index, _, _ in reversed(levels)]
@@ -61,8 +62,11 @@ class TextEncoder(LabelEncoder):
         for index, keys, groups in levels:
             counts = np.bincount(groups, target.weights > 0, len(keys))
             is_stored = counts >= MIN_LEVEL_ROWS
-            key_means, held_out = _fit_means(groups, folds, means, feature, target)
-            means = np.where(is_stored[groups], key_means, means)
+            row_means, held_out = _fit_means(groups, folds, means, feature, target)
+            stored = np.zeros(len(keys))
+            stored[groups] = row_means
+            stored = _separate_ties(stored, is_stored)
+            means = np.where(is_stored[groups], stored[groups], means)
             held_out = np.where(counts[groups] >= _MIN_EXACT_ROWS, means, held_out)
             share = MASKED_SHARE * len(keys) / len(levels[-1][1])
             is_known = is_stored[groups]
@@ -72,8 +76,6 @@ class TextEncoder(LabelEncoder):
             is_known &= ~target.mask_labels(is_known, float(share))
             feature = np.where(is_known, held_out, feature)
             features.append(feature.astype(np.float32))
-            stored = np.zeros(len(keys), np.float32)
-            stored[groups] = means
             self.levels.append((index, keys[is_stored], stored[is_stored]))
         return features[::-1]
 
@@ -121,6 +123,17 @@ def _select_levels(
         if is_last or 2 < key_count < _MAX_KEY_RATIO * key_counts[index + 1]:
             keys, key_indices = np.unique(hashes[index], return_inverse=True)
             yield index, keys, key_indices[column.values]
+
+
+def _separate_ties(values: FloatArray, is_level: BoolArray) -> NDArray[np.float32]:
+    """Raise equal values by the smallest steps, so that levels stay distinct."""
+    order = np.flatnonzero(is_level)[np.argsort(values[is_level], kind="stable")]
+    offsets = (
+        np.arange(len(order)) * 2.0 * np.spacing(np.float32(abs(values).max() or 1))
+    )
+    separated = values.astype(np.float32)
+    separated[order] = np.maximum.accumulate(values[order] - offsets) + offsets
+    return separated
 
 
 def _fit_means(
