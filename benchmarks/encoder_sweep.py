@@ -50,6 +50,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     totals = Counter(dict.fromkeys(("Tables", "Columns", "Lose a level", "Fail"), 0))
     for name, X, y in iter_problems(table_count, min_rows=20, max_rows=20_000):
+        if np.isinf(X.select_dtypes("number")).any(axis=None):
+            continue  # Refused, as by XGBoost and scikit-learn.
         totals.update(Tables=1, Columns=X.shape[1])
         try:
             for output in ("tree", "linear"):

@@ -5,15 +5,13 @@ from functools import partial
 
 import numpy as np
 from common import parse_arguments, print_header, print_row
-from panels import read_panel
+from panels import PANELS, read_panel
 from sklearn.model_selection import GroupKFold
 
 from rmsle_trick import LogTargetRegressor, compare_models, rmsle
 
-NAMES = (
-    """flights routes pizza txhousing births employment hotel stations bike""".split()
-)
-NAMES.append("king county")
+# The time column of "diseases" holds years, not dates.
+NAMES = [name for name in PANELS if name != "diseases"]
 # Each fold by time trains on the rows up to one quantile, and tests up to the next.
 TIME_QUANTILES = 0.5, 0.65, 0.8, 1
 
@@ -55,7 +53,7 @@ def compare_panels(fit, row_count):
         X, y, entity, time = read_sample(name, row_count)
         by_group = list(GroupKFold(3).split(X, y, X[entity]))
         dates, undated = X[time].dt, X.drop(columns=time)
-        parts = {f"_{p}": getattr(dates, p) for p in ("weekday", "month", "year")}
+        parts = {f"_{p}": getattr(dates, p) for p in ("day_of_week", "month", "year")}
         cells = []
         for splits, references in (
             (by_group, [X.drop(columns=entity)]),

@@ -1,7 +1,7 @@
 """Match the spellings of a label, and encode a column of few levels as codes."""
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._core._typing import IndexArray
 from ._base import MASKED_SHARE, ColumnEncoder, Target, expand_labels, is_recurring
-from ._columns import MISSING_TEXT, Column, count_labels, factorize_column
+from ._columns import MISSING_TEXT, Column, count_labels, factorize_column, sum_counts
 
 # With more levels, codes and indicators overfit, and target means do better.
 MAX_CATEGORIES = 50
@@ -65,9 +65,10 @@ class LabelEncoder(ColumnEncoder):
 
     def fit_aliases(self, column: Column) -> None:
         label_counts = count_labels(column)
-        counts = Counter({"": len(column.values) - int(label_counts.sum())})
-        for index in np.flatnonzero(label_counts > 1).tolist():
-            counts[" ".join(str(column.labels[index]).split())] += label_counts[index]
+        repeated = np.flatnonzero(label_counts > 1)
+        texts = (" ".join(str(column.labels[i]).split()) for i in repeated.tolist())
+        counts = sum_counts(texts, label_counts[repeated])
+        counts[""] += len(column.values) - int(label_counts.sum())
         self.aliases = find_aliases(counts, normalize_label)
 
     def get_key(self, label: object) -> str:
@@ -141,7 +142,7 @@ class CategoryEncoder(LabelEncoder):
 
     def transform(self, column: Column) -> list[NDArray]:
         codes = self.find_codes(column)
-        if column.storage == "number" and codes.max(initial=0) <= 0:
+        if column.storage == "number" and codes.max(initial=_MISSING) < 0:
             self._check_numbers_are_plausible(column, codes)
         return [self._fill_codes(codes)]
 

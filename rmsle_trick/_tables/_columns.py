@@ -1,6 +1,7 @@
 """Read the columns of any table as numbers, dates or factorized labels."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timezone, tzinfo
 from functools import partial
@@ -80,6 +81,13 @@ def factorize_column(column: Column) -> Column:
 
 def count_labels(column: Column) -> IndexArray:
     return np.bincount(column.values + 1, minlength=len(column.labels) + 1)[1:]
+
+
+def sum_counts(keys: Iterable[str], counts: IndexArray) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for key, count in zip(keys, counts.tolist(), strict=True):
+        totals[key] += count
+    return totals
 
 
 def _convert_to_array(X: Features) -> NDArray:

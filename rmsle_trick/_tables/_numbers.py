@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._core._typing import FloatArray
 from ._base import MIN_LEVEL_ROWS, is_recurring, sort_sample
 from ._categories import find_aliases
-from ._columns import Column, count_labels
+from ._columns import Column, count_labels, sum_counts
 from ._parsing import Parsed, ParsingEncoder, format_kind_advice, strip_labels
 
 _CURRENCIES = tuple("$£¥₹€₩₽₺")
@@ -74,19 +74,18 @@ class NumberEncoder(ParsingEncoder):
 
     def fit_features(self, parsed: Parsed) -> list[NDArray]:
         self.suffixes = ["", *(f"_{unit or 'no unit'}" for unit in self.units[1:])]
-        if self.is_for_trees and _loses_values(parsed.expand(parsed.values[0])):
-            self.origin = float(np.nanmin(parsed.values[0]))
+        if self.is_for_trees:
+            self.origin = _find_merged_value(parsed.expand(parsed.values[0]))
+        if self.origin is not None:
             self.suffixes = [*self.suffixes, "_remainder"]
         return self.compute_features(parsed.values)
 
     def compute_features(self, values: Sequence[NDArray]) -> list[NDArray]:
         if self.origin is None:
             return list(values)
+        distances = values[0].astype(np.float64) - self.origin
         with np.errstate(invalid="ignore"):  # TableEncoder refuses infinity.
-            return [
-                *values,
-                np.fmod(values[0] - np.array([self.origin]), _FLOAT32_PERIOD),
-            ]
+            return [*values, np.fmod(distances, _FLOAT32_PERIOD)]
 
     def _split_numbers(self, column: Column) -> list[NDArray]:
         if len(self.units) == 1 and self.units[0] != "%":
@@ -122,20 +121,19 @@ class NumberEncoder(ParsingEncoder):
             if isinstance(label := column.labels[index], float):
                 values[index] = label  # Its point is a decimal mark in any notation.
             elif match and (plain := _remove_marks(text, marks)):
-                is_negative = match["sign"] not in ("", "+") or match["minus"]
-                values[index] = float(plain + match["exponent"]) * (-1) ** bool(
-                    is_negative
-                )
+                sign = -1 if match["sign"] not in ("", "+") or match["minus"] else 1
+                values[index] = sign * float(plain + match["exponent"])
         return values, [""] if self.is_secondary else units, ambiguity
 
     def _select_mark(
         self, column: Column, digits: list[str], units: set[str], is_fit: bool
     ) -> str:
         """At fit, store the decimal mark. Describe any doubt about it."""
-        default = self.decimal_mark or (
-            "." if units & _DECIMAL_POINT_CURRENCIES else None
+        implied = "." if units & _DECIMAL_POINT_CURRENCIES else None
+        counts = sum_counts(digits, count_labels(column))
+        mark, example = _infer_decimal_mark(
+            counts, self.decimal_mark or implied, any(units)
         )
-        mark, example = _infer_decimal_mark(digits, default, any(units))
         if is_fit:
             self.decimal_mark = mark
         if not example or mark == (self.decimal_mark or ".") or self.is_secondary:
@@ -148,13 +146,10 @@ class NumberEncoder(ParsingEncoder):
 
     def _fit_units(self, units: list[str], label_counts: NDArray) -> None:
         """Store the units that recur, the most frequent first."""
-        spellings: Counter[str] = Counter()
-        for unit, count in zip(units, label_counts.tolist(), strict=True):
-            spellings[unit] += count
-        self.unit_aliases = find_aliases(spellings, _normalize_unit)
-        counts: Counter[str] = Counter()
-        for unit, count in spellings.items():
-            counts[self._spell_unit(unit)] += count
+        self.unit_aliases = find_aliases(
+            sum_counts(units, label_counts), _normalize_unit
+        )
+        counts = sum_counts(map(self._spell_unit, units), label_counts)
         # Unlike a level, a unit needs no repeat in a table of ten rows or fewer.
         is_kept = is_recurring(np.array(list(counts.values())) * 2, counts.total() * 2)
         kept = [unit for unit, keep in zip(counts, is_kept, strict=True) if keep]
@@ -202,21 +197,22 @@ def _remove_marks(digits: str, marks: str) -> str | None:
 
 
 def _infer_decimal_mark(
-    digits: list[str], default_mark: str | None, has_units: bool
+    counts: Counter[str], default_mark: str | None, has_units: bool
 ) -> tuple[str | None, str]:
     """Return the mark (None if unknown), and a label whose value depends on it."""
-    marked = [text for text in digits if not text.isdigit()]
+    marked = [text for text in counts if not text.isdigit()]
     point, comma = (set(filter(_DIGITS[mark].fullmatch, marked)) for mark in ".,")
-    ambiguous, comma_lead = sorted(point & comma), len(comma) - len(point)
-    example = next((t for t in ambiguous if "," in t), min(ambiguous, default=""))
+    ambiguous = sorted(point & comma, key=lambda text: ("," not in text, text))
+    example = ambiguous[0] if ambiguous else ""
+    comma_lead = sum(counts[t] for t in comma) - sum(counts[t] for t in point)
     # A few stray cells must not decide how many others are read.
-    if comma_lead and comma_lead**2 >= len(ambiguous):
+    if comma_lead**2 > sum(counts[text] for text in ambiguous):
         return "," if comma_lead > 0 else ".", example
     if default_mark or not example:
         return default_mark, example
     # Next to "987", "1,234" has a thousands separator: three decimals would have
     # given "987,000".
-    has_whole_numbers = len(marked) < len(digits)
+    has_whole_numbers = len(marked) < len(counts)
     if "," in example:
         return "." if has_whole_numbers or comma_lead < 0 else None, example
     # Without a unit, a point is a decimal mark, as it is for read_csv.
@@ -225,8 +221,8 @@ def _infer_decimal_mark(
     return "," if any(text.endswith("0") for text in ambiguous) else None, example
 
 
-def _loses_values(values: NDArray) -> bool:
-    """Return whether float32 merges two whole numbers, or two values that recur."""
+def _find_merged_value(values: NDArray) -> float | None:
+    """Return a whole number or a recurring value that float32 merges with another."""
     sample = sort_sample(values)
     step = MIN_LEVEL_ROWS - 1
     candidates = [sample[step:][sample[step:] == sample[:-step]]]
@@ -236,6 +232,6 @@ def _loses_values(values: NDArray) -> bool:
         with np.errstate(over="ignore"):
             narrow = ordered.astype(np.float32)
         is_distinct = np.diff(ordered) > _ROUNDING_ERROR * abs(ordered[1:])
-        if (is_distinct & (narrow[1:] == narrow[:-1])).any():
-            return True
-    return False
+        if len(merged := ordered[1:][is_distinct & (narrow[1:] == narrow[:-1])]):
+            return float(merged[0])
+    return None
