@@ -386,7 +386,9 @@ class LogTargetRegressor(LogScaleRegressor):
             return X  # No other check applies, and latency matters for single rows.
         check_dask_support(regressor, X, "X")
         if self.encoder_ is not None:
-            return self.encoder_.compute_array(match_sparsity(regressor, False, X))
+            from .._tables import encode_array
+
+            return encode_array(self.encoder_, match_sparsity(regressor, False, X))
         check_numeric_columns(regressor, X)
         return match_training_features(
             regressor, self._columns, self._is_sparse, X, "X"

@@ -1,6 +1,11 @@
 """TableEncoder, with one small encoder per kind of column."""
 
-from ._boosters import combine_importances, encode_frame, fit_table_encoder
+from ._boosters import (
+    combine_importances,
+    encode_array,
+    encode_frame,
+    fit_table_encoder,
+)
 from ._categories import CategoryEncoder
 from ._columns import get_column_readers
 from ._inference import find_date_readers
@@ -13,6 +18,7 @@ __all__ = [
     "TableEncoder",
     "combine_importances",
     "compute_time_order",
+    "encode_array",
     "encode_frame",
     "find_date_readers",
     "fit_table_encoder",

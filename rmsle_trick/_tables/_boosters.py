@@ -43,7 +43,7 @@ class BoosterEncoder(TableEncoder, auto_wrap_output_keys=None):  # type: ignore[
 
     def transform(self, X: Features) -> pd.DataFrame:
         """Return the features under the names and dtypes that the booster expects."""
-        return _build_frame(self, self.compute_array(X), self.enable_categorical)
+        return _build_frame(self, encode_array(self, X), self.enable_categorical)
 
     def fit_weighted(
         self, X: Features, y: ArrayLike, weights: ArrayLike | None
@@ -81,7 +81,7 @@ def fit_table_encoder(
     has_categories = get_adapter(model).enable_categories(model)
     if initial_encoder is not None:
         encoder = deepcopy(initial_encoder)
-        values = encoder.compute_array(X)
+        values = encode_array(encoder, X)
     elif params.get("xgb_model") is not None:
         _check_needs_no_encoder(X, kinds)
         return None, inputs
@@ -105,11 +105,16 @@ def fit_table_encoder(
     return encoder, map_validation_inputs(encode_validation, model, inputs)
 
 
+def encode_array(encoder: TableEncoder, X: Features) -> NDArray:
+    """Encode new rows without building a frame, which would triple a row's latency."""
+    return TableEncoder.transform(encoder, X)
+
+
 def encode_frame(
     encoder: TableEncoder, model: BaseEstimator, X: Features
 ) -> pd.DataFrame:
     """Encode new rows in the format of the booster's training rows."""
-    return _build_frame(encoder, encoder.compute_array(X), model.enable_categorical)
+    return _build_frame(encoder, encode_array(encoder, X), model.enable_categorical)
 
 
 def combine_importances(encoder: TableEncoder, model: BaseEstimator) -> NDArray:
@@ -208,7 +213,7 @@ def _expand_monotone_constraints(
     ):
         first, *others = np.flatnonzero(sources == index)
         name, kind = list(encoder.kinds_.items())[index]
-        unmasked = encoder.compute_array(X)[:, first]
+        unmasked = encode_array(encoder, X)[:, first]
         is_lost = np.isnan(unmasked) & ~np.isnan(values[:, others]).all(axis=1)
         if kind not in ("number", "date") or is_lost.any():
             raise ValueError(

@@ -118,10 +118,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Features) -> NDArray[np.floating]:
         """Return the features, of shape (n_rows, n_features_out)."""
-        return self.compute_array(X)
-
-    def compute_array(self, X: Features) -> NDArray[np.floating]:
-        """Return `transform(X)` as an array, whatever `set_output` selects."""
         if not hasattr(self, "kinds_"):
             check_is_fitted(self)
         readers, row_count = _get_checked_readers(X)
@@ -354,7 +350,7 @@ def _check_width(name: Hashable, added_count: int) -> None:
         raise ValueError(
             f"With column {name!r}, encoding adds {added_count:,} features; the limit "
             f'is {MAX_ADDED_FEATURES:,}. Fit with kinds={{{name!r}: "text"}}, which '
-            'adds at most two, or with output="tree".'
+            'adds at most three, or with output="tree".'
         )
 
 

@@ -23,15 +23,16 @@ _MIN_EXACT_ROWS = 10
 _MAX_KEY_RATIO = 0.8
 # Bounds on the rows' worth of shrinkage, so that means are defined and stay distinct.
 _MIN_PENALTY, _MAX_PENALTY = 1e-3, 1e3
-# Levels are the first word, the first two words, and the whole value.
-_LEVEL_SUFFIXES = ("_first_word", "_first_two_words", "")
+# The parts of a value that have a mean. Saved models store indices into these.
+_LEVEL_SUFFIXES = ("_first_word", "_first_two_words", "", "_last_word")
+_WHOLE, _LAST_WORD = 2, 3
 _FIRST_WORDS = re.compile(r"(\W*(?:[^\W\d]+|\d+)?)\W*(?:[^\W\d]+|\d+)?")
 
 
 class TextEncoder(LabelEncoder):
-    """Gives the mean target of a value's leading words and of the whole value.
+    """Gives the mean target of a value, of its leading words and of its last word.
 
-    Each mean is shrunk towards that of the shorter prefix. A value that is unseen, or
+    The value's mean is shrunk towards that of its prefix. A value that is unseen, or
     has fewer than MIN_LEVEL_ROWS rows, gets the mean of its brand or model instead,
     and so do the masked training rows. Without a target, the feature is the value's
     frequency.
@@ -60,15 +61,14 @@ class TextEncoder(LabelEncoder):
         # Each row's mean at the previous level, as stored and as seen in training.
         means = feature = np.full(row_count, self.baseline)
         for index, keys, groups in levels:
-            counts = np.bincount(groups, target.weights > 0, len(keys))
+            counts = np.bincount(groups[target.weights > 0], minlength=len(keys))
             is_stored = counts >= MIN_LEVEL_ROWS
             row_means, held_out = _fit_means(groups, folds, means, feature, target)
-            stored = np.zeros(len(keys))
-            stored[groups] = row_means
-            stored = _separate_ties(stored, is_stored)
+            key_means = np.zeros(len(keys))
+            key_means[groups] = row_means
+            stored = _separate_ties(key_means, is_stored)
             means = np.where(is_stored[groups], stored[groups], means)
             held_out = np.where(counts[groups] >= _MIN_EXACT_ROWS, means, held_out)
-            share = MASKED_SHARE * len(keys) / len(levels[-1][1])
             is_known = is_stored[groups]
             # New prefixes are as much rarer than new values as known ones are, and
             # rows of rare values already show the model what an unknown one is like.
@@ -77,50 +77,58 @@ class TextEncoder(LabelEncoder):
             feature = np.where(is_known, held_out, feature)
             features.append(feature.astype(np.float32))
             self.levels.append((index, keys[is_stored], stored[is_stored]))
+            if index == _LAST_WORD:  # It is no prefix of the next level.
+                means = feature = np.full(row_count, self.baseline)
         return features[::-1]
 
     def transform(self, column: Column) -> list[NDArray]:
         column = factorize_column(column)
         hashes = self._hash_labels(column.labels)
-        means, features = np.full(hashes.shape[1], self.baseline, np.float32), []
+        priors, features = np.full(hashes.shape[1], self.baseline, np.float32), []
         for index, keys, key_means in self.levels:
-            if len(keys):
-                found = np.minimum(keys.searchsorted(hashes[index]), len(keys) - 1)
-                means = np.where(keys[found] == hashes[index], key_means[found], means)
+            means, found = priors.copy(), _find_keys(keys, hashes[index])
+            means[found >= 0] = key_means[found[found >= 0]]
             features.append(expand_labels(means[:-1], column, means[-1]))
+            priors = priors if index == _LAST_WORD else means
         return features[::-1]
 
     def count_known(self, labels: Sequence[object]) -> int:
-        hashes, keys = self._hash_labels(labels)[-1, :-1], self.levels[-1][1]
-        return int(
-            (keys.searchsorted(hashes, "right") - keys.searchsorted(hashes)).sum()
-        )
+        hashes = self._hash_labels(labels)[_WHOLE, :-1]
+        return int((_find_keys(self.levels[-1][1], hashes) >= 0).sum())
 
     def _hash_labels(self, labels: Sequence[object]) -> Hashes:
-        """Return shape (3, n_labels + 1); the last entry stands for a missing value.
+        """Return shape (4, n_labels + 1); the last entry stands for a missing value.
 
         Stable 64-bit hashes take a tenth of the memory of the strings.
         """
         digests = bytearray()
         for key in map(self.get_key, chain(labels, [""])):
-            match = _FIRST_WORDS.match(key.lower() if key in self.aliases else key)
-            assert match is not None  # The pattern also matches the empty string.
-            for text in (match[1], match[0], key):
+            text = key.lower() if key in self.aliases else key
+            start, end = _FIRST_WORDS.match(text), _FIRST_WORDS.match(text[::-1])
+            assert start is not None  # The pattern also matches the empty string.
+            assert end is not None
+            for part in (start[1], start[0], key, end[1]):
                 digests += blake2b(
-                    text.encode(errors="replace"), digest_size=8
+                    part.encode(errors="replace"), digest_size=8
                 ).digest()
         return np.frombuffer(digests, "<u8").reshape(-1, len(_LEVEL_SUFFIXES)).T
+
+
+def _find_keys(keys: Hashes, hashes: Hashes) -> IndexArray:
+    """Return the index of each hash among the sorted keys, or -1."""
+    indices = keys.searchsorted(hashes)
+    return np.where(keys.searchsorted(hashes, "right") > indices, indices, -1)
 
 
 def _select_levels(
     hashes: Hashes, column: Column
 ) -> Iterator[tuple[int, Hashes, IndexArray]]:
-    """Yield the whole value's level, after the prefixes that group its values."""
+    """Yield the whole value's level, after the words that group its values."""
     key_counts = [len(np.unique(level_hashes)) for level_hashes in hashes]
-    for index, key_count in enumerate(key_counts):
-        is_last = index == len(key_counts) - 1
+    for index in (_LAST_WORD, 0, 1, _WHOLE):
+        finer_count = key_counts[min(index + 1, _WHOLE)]
         # One of the keys stands for a missing value.
-        if is_last or 2 < key_count < _MAX_KEY_RATIO * key_counts[index + 1]:
+        if index == _WHOLE or 2 < key_counts[index] < _MAX_KEY_RATIO * finer_count:
             keys, key_indices = np.unique(hashes[index], return_inverse=True)
             yield index, keys, key_indices[column.values]
 
@@ -128,9 +136,8 @@ def _select_levels(
 def _separate_ties(values: FloatArray, is_level: BoolArray) -> NDArray[np.float32]:
     """Raise equal values by the smallest steps, so that levels stay distinct."""
     order = np.flatnonzero(is_level)[np.argsort(values[is_level], kind="stable")]
-    offsets = (
-        np.arange(len(order)) * 2.0 * np.spacing(np.float32(abs(values).max() or 1))
-    )
+    step = 2 * float(np.spacing(np.float32(abs(values).max() or 1)))
+    offsets = step * np.arange(len(order))
     separated = values.astype(np.float32)
     separated[order] = np.maximum.accumulate(values[order] - offsets) + offsets
     return separated
@@ -146,27 +153,25 @@ def _fit_means(
     """Return each row's shrunken group mean, with and without the rows of its fold."""
     residuals = target.values - priors
     sizes = np.bincount(groups, target.weights)
-    sums = np.bincount(groups, target.weights * residuals)
-    penalty = _estimate_penalty(sizes, sums, float(target.weights @ residuals**2))
+    weighted = target.weights * residuals
+    sums = np.bincount(groups, weighted)
+    penalty = _estimate_penalty(sizes, sums, float(weighted @ residuals))
     held_out = np.empty(len(groups))
     for fold in range(_FOLD_COUNT):
         rows = np.flatnonzero(folds == fold)
-        weights, fold_groups = target.weights[rows], groups[rows]
-        other_sizes = sizes - np.bincount(fold_groups, weights, len(sizes))
-        other_sums = sums - np.bincount(
-            fold_groups, weights * residuals[rows], len(sizes)
+        other_sizes = sizes - np.bincount(
+            groups[rows], target.weights[rows], len(sizes)
         )
-        held_out[rows] = (other_sums / (other_sizes + penalty))[fold_groups]
+        other_sums = sums - np.bincount(groups[rows], weighted[rows], len(sizes))
+        held_out[rows] = (other_sums / (other_sizes + penalty))[groups[rows]]
     return priors + (sums / (sizes + penalty))[groups], held_out_priors + held_out
 
 
 def _estimate_penalty(sizes: FloatArray, sums: FloatArray, squares: float) -> float:
     """Return the variance within groups over that between them, by one-way ANOVA."""
     sizes, sums = sizes[sizes > 0], sums[sizes > 0]
-    between_squares, degrees_of_freedom = (
-        (sums**2 / sizes).sum(),
-        sizes.sum() - len(sizes),
-    )
+    between_squares = (sums**2 / sizes).sum()
+    degrees_of_freedom = sizes.sum() - len(sizes)
     if degrees_of_freedom < 1:
         return _MAX_PENALTY
     within = max(squares - between_squares, 0) / degrees_of_freedom

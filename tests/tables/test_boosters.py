@@ -63,6 +63,13 @@ def test_a_bare_booster_is_continued_on_numbers_and_categories():
     assert_array_equal(actual, first.predict(X_old))
 
 
+def test_a_bare_booster_that_has_derived_features_is_refused():
+    table = X[["area"]].assign(id=10**9 + np.arange(len(y)) % 50)
+    first = create_model().fit(table, y)
+    with pytest.raises(ValueError, match="id_remainder"):
+        create_model().fit(table, y, xgb_model=first.regressor_)
+
+
 def test_feature_weights_cover_a_dates_calendar_parts():
     model = create_model(feature_weights=[0, 1, 1], colsample_bynode=0.3).fit(X, y)
     assert_array_equal(model.predict(OTHER_TIMES), model.predict(X))

@@ -294,6 +294,14 @@ def test_an_unseen_name_gets_the_mean_of_its_leading_words(make_table):
     assert_allclose(actual, [3.9, 3.45, y.mean(), y.mean()], atol=0.05)
 
 
+def test_an_unseen_address_gets_the_mean_of_its_last_word(make_table):
+    cells = [f"street{index}, {('Bern', 'Oslo')[index % 2]}" for index in range(200)]
+    encoder = TableEncoder("tree").fit(make_table(cells), np.arange(200) % 2)
+    assert encoder.get_feature_names_out().tolist() == ["c", "c_last_word"]
+    actual = encoder.transform(make_table(["new, Bern", "new, Oslo", "new, Rome"]))
+    assert_allclose(actual, [[0.5, 0], [0.5, 1], [0.5, 0.5]], atol=0.01)
+
+
 def test_a_rows_own_target_is_not_in_its_features(make_table):
     rng = np.random.default_rng(0)
     identifiers = np.arange(9000) // 6

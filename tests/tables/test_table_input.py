@@ -159,7 +159,7 @@ def test_rows_of_zero_weight_do_not_reach_the_encoders_means():
         .encoder_
         for other in (0, 1e9)
     ]
-    assert_allclose(*(encoder.compute_array(SALES) for encoder in encoders))
+    assert_allclose(*(encoder.transform(SALES)["product"] for encoder in encoders))
 
 
 def test_a_dense_validation_set_is_read_as_the_sparse_training_set(regression_data):
