@@ -7,7 +7,7 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context
-from sklearn.utils import resample
+from sklearn.utils import check_random_state
 
 from .._core._estimators import omit_none
 from .._core._typing import CrossValidation, Features, Seed
@@ -41,8 +41,8 @@ from ._models import (
 from ._results import collect_results, describe_time_limit
 from ._schedule import Comparison
 
-# This share of a large fold shows which target is better, in a fraction of the time.
-_SAMPLE_FRACTION = 0.1
+# One in this many rows of a large fold suffices to show which target is better.
+_SAMPLE_STEP = 10
 # Enough rows to recognise a date column, and quick to parse.
 _DATE_SAMPLE_ROWS = 200
 
@@ -52,7 +52,7 @@ def compare_models(
     y: ArrayLike,
     models: Models | None = None,
     *,
-    extra_models: Models = (),
+    extra_models: Models | None = None,
     time_limit: float | None = None,
     kinds: Kinds = None,
     cv: CrossValidation = None,
@@ -74,7 +74,7 @@ def compare_models(
     models : dict or list of regressors, default=None
         Each runs with both targets, unless it takes the log itself. None means
         boosters and smooth ridge models. The best constant is always added.
-    extra_models : dict or list of regressors, default=()
+    extra_models : dict or list of regressors, default=None
         Like `models`, but in addition to the default ones.
     time_limit : float, default=None
         Wall-clock seconds, refit included. The most promising work runs first, and at
@@ -113,7 +113,8 @@ def compare_models(
         )
     time_limit = float(time_limit or inf)
     X, targets = check_data(X, y, {"groups": groups, "sample_weight": sample_weight})
-    weights = check_weights(sample_weight, len(targets))
+    row_count = len(targets)
+    weights = check_weights(sample_weight, row_count)
     y = get_fit_targets(y, targets)
     splitter = make_splitter(cv, groups is not None, True, random_state)
     splits = compute_splits(splitter, X, targets, {"groups": groups})
@@ -124,22 +125,16 @@ def compare_models(
 
     defaults = []
     if models is None:
-        has_limit = time_limit < inf
-        defaults = create_default_models(
-            X, len(targets), kinds, has_limit, random_state
-        )
+        defaults = create_default_models(X, row_count, kinds, time_limit, random_state)
     encoder = TableEncoder(kinds=kinds) if is_table(X) else None
     candidates, fallbacks = _list_candidates(defaults, models, extra_models, encoder)
     samples = []
-    if defaults and len(targets) >= LARGE_ROW_COUNT:
+    if defaults and row_count >= LARGE_ROW_COUNT:
         if cv is None and groups is None:
             notes.append("Only one fold ran, as X is large. Pass cv=5 to run all.")
             splits = splits[-1:]
         train, test = splits[-1]
-        size = int(np.ceil(_SAMPLE_FRACTION * len(train)))
-        sample = resample(
-            train, replace=False, n_samples=size, random_state=random_state
-        )
+        sample = check_random_state(random_state).permutation(train)[::_SAMPLE_STEP]
         samples = [(np.sort(sample), test)]
 
     scorer = FoldScorer(y, targets, weights, has_batches=True, keeps_predictions=True)
@@ -182,17 +177,15 @@ def compare_models(
 def _list_candidates(
     defaults: list[ModelCandidate],
     models: Models | None,
-    extra_models: Models,
+    extra_models: Models | None,
     encoder: TableEncoder | None,
 ) -> tuple[list[ModelCandidate], dict[int, int]]:
-    """Return the candidates in order of priority, and the index of each's fallback."""
-    given = [] if models is None else prepare_user_models(models, "models", [])
+    """Return the candidates by priority, and the indices of their fallbacks."""
+    given = prepare_user_models(models, "models", [])
     names = [candidate.name for candidate in defaults + given]
     given += prepare_user_models(extra_models, "extra_models", names)
     if not defaults + given:
-        raise ValueError(
-            f"models must be a list or dict of regressors; got {models!r}."
-        )
+        raise ValueError("models is empty. Pass a list or dict of regressors, or None.")
     # The user's models may use up a time limit, so two quick defaults go first.
     candidates = add_log_targets([*defaults[:2], *given, *defaults[2:]])
     names, fallbacks = [candidate.name for candidate in given], {}
@@ -205,12 +198,9 @@ def _list_candidates(
 
 def _describe_dates(X: Features, kinds: Kinds) -> list[str]:
     """Return a note on shuffled folds if X has a date column."""
-    inferred = dict.fromkeys(
-        find_date_readers(sample_rows(X, _DATE_SAMPLE_ROWS)), "date"
-    )
-    names = [
-        name for name, kind in {**inferred, **(kinds or {})}.items() if kind == "date"
-    ]
+    readers = find_date_readers(sample_rows(X, _DATE_SAMPLE_ROWS))
+    kinds = {**dict.fromkeys(readers, "date"), **(kinds or {})}
+    names = [name for name, kind in kinds.items() if kind == "date"]
     note = (
         "The folds are shuffled, so these scores are for dates like those in {!r}. To "
         "score later dates, pass cv=GroupTimeSeriesSplit() and the dates as groups."

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import repeat
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyRegressor
@@ -90,9 +91,11 @@ class ModelCandidate(NamedTuple):
 
 
 def create_default_models(
-    X: Features, row_count: int, kinds: Kinds, has_time_limit: bool, seed: Seed
+    X: Features, row_count: int, kinds: Kinds, time_limit: float, seed: Seed
 ) -> list[ModelCandidate]:
     """Return raw-target models whose errors differ, by falling value per second."""
+    if isinstance(seed, np.random.RandomState):
+        seed = seed.randint(2**31 - 1)  # A booster can pause only with an integer seed.
     is_sparse = sparse.issparse(X)
     encoder, tree_encoder = (
         None
@@ -117,7 +120,7 @@ def create_default_models(
         return ModelCandidate(f"ridge, {basis}", "raw", model, encoder, note=note)
 
     is_large = row_count >= LARGE_ROW_COUNT
-    styles = ["fast"] if has_time_limit else []
+    styles = ["fast"] if time_limit < np.inf else []
     styles += ["leaf-wise"] if is_large else ["deep", "shallow"]
     models = list(map(create_booster, styles))
     if is_sparse:
@@ -128,9 +131,11 @@ def create_default_models(
 
 
 def prepare_user_models(
-    models: Models, argument: str, used_names: Sequence[str]
+    models: Models | None, argument: str, used_names: Sequence[str]
 ) -> list[ModelCandidate]:
     """Clone and name each model. One that takes the log itself has the log target."""
+    if models is None:
+        return []
     if not isinstance(models, (Mapping, list, tuple)):
         raise ValueError(
             f"{argument} must be a list or dict of regressors; got {models!r}."

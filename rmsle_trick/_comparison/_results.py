@@ -10,7 +10,7 @@ from .._core._typing import FloatArray
 from ._blend import LogBlendRegressor
 from ._blending import HeldOutPredictions
 from ._leaderboard import Entry, RowDetails
-from ._models import BLEND_NAME, CONSTANT_NAME
+from ._models import BLEND_NAME
 from ._schedule import TIME_TOLERANCE, Comparison
 
 # Rounding the scores lets a single model win a tie with a blend of that model alone.
@@ -22,12 +22,8 @@ def collect_results(
 ) -> tuple[tuple[Entry, ...], dict[tuple[str, str], RowDetails]]:
     """Return the entries from best to worst, and their details by name and target."""
     candidates = comparison.candidates
-    rows = {
-        index: _summarize_candidate(comparison, index) for index in comparison.runners
-    }
-    errors = [
-        row.error for i, row in rows.items() if candidates[i].name != CONSTANT_NAME
-    ]
+    rows = {i: _summarize_candidate(comparison, i) for i in comparison.runners}
+    _, *errors = (row.error for row in rows.values())  # The first is the constant's.
     if all(errors):
         raise ValueError(f"Every model failed. The first error: {errors[0]}")
     finalists = comparison.select_finalists()
@@ -37,8 +33,7 @@ def collect_results(
 
     details = {}
     for index, row in rows.items():
-        model = get_final_estimator(row.estimator)
-        if not isinstance(model, LogScaleRegressor):
+        if not isinstance(get_final_estimator(row.estimator), LogScaleRegressor):
             # A blend of one only clips at 0, as the scores do.
             blend = LogBlendRegressor([(candidates[index].name, row.estimator)])
             row = row._replace(estimator=blend)
@@ -81,13 +76,10 @@ def describe_time_limit(comparison: Comparison) -> list[str]:
     if skipped := "; ".join(f"{name} ({target})" for name, target in keys):
         notes.append(f"time_limit={limit:g} left no time for: {skipped}.")
     count = len(comparison.runner.get_results(comparison.get_members()[0]))
-    if count < comparison.fold_count:
-        notes.append(
-            f"time_limit={limit:g} allowed {count} of {comparison.fold_count} folds."
-        )
-    if (seconds := perf_counter() - comparison.start_time) > limit * (
-        1 + TIME_TOLERANCE
-    ):
+    if count < (total := comparison.fold_count):
+        notes.append(f"time_limit={limit:g} allowed {count} of {total} folds.")
+    seconds = perf_counter() - comparison.start_time
+    if seconds > limit * (1 + TIME_TOLERANCE):
         notes.append(
             f"time_limit={limit:g} was exceeded: a fit that could not be "
             f"interrupted and the refit ended after {seconds:.3g} seconds."
@@ -100,9 +92,8 @@ def _summarize_candidate(comparison: Comparison, index: int) -> RowDetails:
     results = runner.get_results(index)
     pipeline = clone_estimator(candidate.get_pipeline())
     if tree_counts := results[0].tree_counts:
-        pipeline.set_params(
-            **{runner.early_stopping[index].count_param: tree_counts[0]}
-        )
+        count_param = runner.early_stopping[index].count_param
+        pipeline.set_params(**{count_param: tree_counts[0]})
     estimator = pipeline if candidate.encoder else pipeline[-1]
     seconds = sum(result.fit_time + result.score_time for result in results)
     note = candidate.note
@@ -133,12 +124,7 @@ def _compute_gains(comparison: Comparison) -> dict[tuple[str, str], float]:
     gains = {}
     for raw, runner in comparison.runners.items():
         log = comparison.find_log_index(raw)
-        if (
-            log is None
-            or log == raw
-            or runner.has_failed(raw)
-            or runner.has_failed(log)
-        ):
+        if log is None or log == raw or any(map(runner.has_failed, (raw, log))):
             continue
         pairs = zip(runner.get_values(raw), runner.get_values(log), strict=False)
         raw_loss, log_loss = np.sum([(a.rmsle, b.rmsle) for a, b in pairs], axis=0)

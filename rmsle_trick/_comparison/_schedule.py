@@ -7,7 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
-from .._core._typing import FloatArray
+from .._core._typing import BoolArray, FloatArray
 from .._cross_validation._early_stopping import CandidateRunner, plan_early_stopping
 from .._cross_validation._executor import FoldExecutor, FoldOutput
 from .._cross_validation._racing import is_significantly_worse
@@ -46,6 +46,7 @@ class Comparison:
     runners: dict[int, Runner] = field(default_factory=dict)
 
     def run_schedule(self, executor: FoldExecutor[FoldScores]) -> None:
+        """Run one fold of each candidate in order, the samples, and the other folds."""
         rules = {
             index: rule
             for index, c in enumerate(self.candidates)
@@ -101,10 +102,8 @@ class Comparison:
         logs = np.log1p(np.concatenate(y_pred, axis=None).clip(0))
         logs = logs.reshape(len(indices), *targets[rows].shape)
         errors = logs - np.log1p(targets[rows])
-        if self.scorer.weights is not None:
-            errors = np.einsum(
-                "ij...,j->ij...", errors, self.scorer.weights[rows] ** 0.5
-            )
+        if (weights := self.scorer.weights) is not None:
+            errors = np.einsum("ij...,j->ij...", errors, np.sqrt(weights[rows]))
         fold_indices = np.repeat(range(len(tests)), list(map(len, tests)))
         return HeldOutPredictions(rows, fold_indices, logs, errors)
 
@@ -134,11 +133,8 @@ class Comparison:
         runner, names = self.runner, [candidate.name for candidate in self.candidates]
         runner.run_folds(indices, 1, max_seconds)
         failed = {names[i] for i in indices if runner.has_failed(i)}
-        tried = {
-            i: j
-            for i, j in self.fallbacks.items()
-            if i in indices and names[i] in failed
-        }
+        retried = (i for i in indices if i in self.fallbacks and names[i] in failed)
+        tried = {i: self.fallbacks[i] for i in retried}
         runner.run_folds(tried.values(), 1, max_seconds)
         failed = {names[j] for j in tried.values() if runner.has_failed(j)}
         for i in indices:
@@ -160,6 +156,7 @@ class Comparison:
                 self._run_first_fold([raw])
 
     def _run_other_folds(self) -> None:
+        """Add one fold at a time for the surviving candidates, while time remains."""
         runner = self.runner
         active = everything = self.get_members()
         is_stepwise = self.prunes_candidates or self.time_limit < inf
@@ -180,6 +177,8 @@ class Comparison:
     def _select_survivors(self, indices: list[int]) -> list[int]:
         """Drop the candidates that the blend so far dominates and does not use."""
         members = [i for i in indices if self.candidates[i].target == "log"]
+        if not members:
+            return indices
         held_out = self.get_predictions(members)
         weights = held_out.fit_weights()
         blend = self.score_folds(held_out, np.tensordot(weights, held_out.logs, 1))
@@ -187,13 +186,11 @@ class Comparison:
         required = {_CONSTANT_INDEX, *np.array(members)[weights > 0]}
         return [i for k, i in enumerate(indices) if i in required or not dominated[k]]
 
-    def _find_dominated(self, scores: Sequence[list[FoldScores]]) -> list[bool]:
+    def _find_dominated(self, scores: Sequence[list[FoldScores]]) -> BoolArray:
         """Given each model's scores by fold, return which are behind the best."""
         folds = zip(*scores, strict=True)
         batches = [np.array([score.batches for score in fold]) for fold in folds]
-        return list(
-            is_significantly_worse(batches, self.exchangeable, _STANDARD_ERRORS)
-        )
+        return is_significantly_worse(batches, self.exchangeable, _STANDARD_ERRORS)
 
     def find_log_index(self, index: int) -> int | None:
         """Return the finished candidate with the same model and the log target."""
@@ -220,10 +217,8 @@ class Comparison:
         A new model is taken to be as slow as the slowest so far, unless it can be
         interrupted.
         """
-        results = {i: self.runner.get_results(i) for i in self.runners}
-        seconds = {
-            i: r[-1].fit_time + r[-1].score_time for i, r in results.items() if r
-        }
+        latest = {i: r for i in self.runners for r in self.runner.get_results(i)}
+        seconds = {i: r.fit_time + r.score_time for i, r in latest.items()}
         for known in (index, self.find_log_index(index)):
             if known in seconds:
                 return seconds[known]

@@ -448,3 +448,10 @@ def test_shuffled_folds_on_dates_get_a_note(regression_data, dates, options, has
     text = str(compare_models(X, y, [DummyRegressor()], **options))
     assert ("dates like those in 'day'" in text) is has_note
     assert ("pass cv=GroupTimeSeriesSplit()" in text) is has_note
+
+
+@pytest.mark.parametrize("time_limit", [None, 60])
+def test_a_table_that_no_model_takes_is_refused(regression_data, time_limit):
+    X = pd.DataFrame(regression_data[0], columns=["a", "a", "b"])
+    with pytest.raises(ValueError, match="several columns named 'a'"):
+        compare_models(X, regression_data[1], time_limit=time_limit)
