@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold
 from xgboost import Booster, XGBRegressor
 
 from rmsle_trick import LogTargetRegressor, compare_models, rmsle
@@ -137,10 +138,15 @@ def test_a_large_table_runs_one_fold_and_the_raw_target_on_a_sample(large_X):
     frame = board.to_frame().set_index(["model", "target"])
     assert "cv=5" in board.notes[0]
     assert np.isfinite(board.get_predictions("blend")).sum() == 200
-    raw, log = (frame.loc["xgboost, leaf-wise", target] for target in ("raw", "log"))
+    raw, log = (frame.loc["ridge, splines", target] for target in ("raw", "log"))
     assert raw.note == "both targets compared on a sample of 80 rows"
-    # The log row's own score, from ten times the rows, would overstate the gain.
-    assert 0 < log.gain < 1 - log.rmsle / raw.rmsle - 0.05
+    *_, (train, test) = KFold(shuffle=True, random_state=0).split(large_X)
+    sample = np.random.RandomState(0).permutation(train)[::10]
+    raw_loss, log_loss = (
+        rmsle(y[test], model.fit(large_X[sample], y[sample]).predict(large_X[test]))
+        for model in (board.get_estimator("ridge, splines", t) for t in ("raw", "log"))
+    )
+    assert (raw.rmsle, log.gain) == pytest.approx((raw_loss, 1 - log_loss / raw_loss))
 
 
 def test_a_raw_target_that_wins_on_the_sample_runs_on_all_rows(large_X):
