@@ -194,7 +194,7 @@ def measure_scaling(arguments):
     print_header("Rows", "Columns", "Seconds", "Peak MB")
     shapes = [(20, 300), (20, 3000)]
     if arguments.full:
-        shapes += [(200, 300), (200, 3000), (40_000, 20), (400_000, 20)]
+        shapes += [(100, 300), (100, 3000), (40_000, 20), (400_000, 20)]
     for shape in shapes:
         seconds, (peak,) = run_in_new_process(measure_size, *shape)
         print_row(*(f"{size:,}" for size in shape), f"{seconds:.1f}", f"{peak:.0f}")

@@ -38,6 +38,8 @@ _STOPPING_BUDGET = 2.5
 _MAX_TREES = 2000
 # With fewer columns, a tree on a sample of them could miss their interaction.
 _MIN_SAMPLED_COLUMNS = 5
+# A split costs time per bin, so a wide table gets no more bins than its rows can fill.
+_MAX_TOTAL_BINS, _ROWS_PER_BIN, _MIN_BINS, _MAX_BINS = 10_000, 10, 8, 256
 _BOOSTER_PARAMS: dict[str, Params] = {
     "fast": {"learning_rate": 0.2, "max_depth": 6, "colsample_bylevel": 0.5},
     "shallow": {
@@ -103,10 +105,15 @@ def create_default_models(
         else TableEncoder(output, kinds=kinds).set_output(transform="default")
         for output in ("linear", "tree")
     )
-    is_narrow = not is_sparse and len(get_column_readers(X)[0]) < _MIN_SAMPLED_COLUMNS
+    column_count = X.shape[1] if is_sparse else len(get_column_readers(X)[0])  # type: ignore[union-attr]
+    bin_count = _MAX_TOTAL_BINS // (column_count or 1)
+    bin_count = max(bin_count, row_count // _ROWS_PER_BIN, _MIN_BINS)
 
     def create_booster(style: str) -> ModelCandidate:
-        params = _BOOSTER_PARAMS[style] | ({"colsample_bytree": 1} if is_narrow else {})
+        params = dict(_BOOSTER_PARAMS[style])
+        params["max_bin"] = min(params.get("max_bin", _MAX_BINS), bin_count)
+        if column_count < _MIN_SAMPLED_COLUMNS:
+            params["colsample_bytree"] = 1
         model = create_default_regressor().set_params(
             n_estimators=_MAX_TREES, random_state=seed, **params
         )
