@@ -29,6 +29,8 @@ _MAX_SAMPLE_ROWS = 30_000
 _OUTLIER_SHARE = 0.02
 # and lie this many times the range of the other rows outside that range.
 _OUTLIER_DISTANCE = 10
+# That range needs no precision, so a small sample gives it.
+_FENCE_SAMPLE_ROWS = 1000
 
 
 class Target:
@@ -130,9 +132,9 @@ def sort_sample(values: NDArray) -> FloatArray:
     return np.sort(values[np.isfinite(values)]).astype(np.float64, copy=False)
 
 
-def compute_fences(sample: FloatArray) -> tuple[float, float]:
-    """Return the bounds beyond which a value is an outlier, given a sorted sample."""
-    if len(sample):
+def compute_fences(values: NDArray) -> tuple[float, float]:
+    """Return the bounds beyond which a value is an outlier."""
+    if len(sample := sort_sample(values[:: len(values) // _FENCE_SAMPLE_ROWS + 1])):
         index = int(_OUTLIER_SHARE * len(sample))
         low, high = float(sample[index]), float(sample[-1 - index])
         if distance := _OUTLIER_DISTANCE * (high - low):

@@ -1,7 +1,7 @@
 """Encode dates and times, also when they are text, as calendar parts."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta, timezone
 from functools import lru_cache
 from typing import NamedTuple
@@ -124,7 +124,7 @@ class DateEncoder(ParsingEncoder):
         days, *parts = super().fit_parsed(parsed, target)
         sample = sort_sample(days)
         if self.is_for_trees and target and target.can_mask and len(sample):
-            first, last = find_inlier_range(days, compute_fences(sample))
+            first, last = find_inlier_range(days, compute_fences(days))
             step = _EDGE_STEP * (last - first)
             ranks = sample.searchsorted(days) / len(sample)
             is_inlier = (days >= first) & (days <= last)
@@ -137,7 +137,7 @@ class DateEncoder(ParsingEncoder):
 
     def fit_features(self, parsed: Parsed) -> list[NDArray]:
         days = parsed.expand(_count_days(parsed.values[0]))
-        first, last = find_inlier_range(days, compute_fences(sort_sample(days)))
+        first, last = find_inlier_range(days, compute_fences(days))
         self.origin = round(first * _DAY.astype(float))
         self.suffixes = ["", *_CALENDAR_PARTS]
         if last - first < _MIN_DAYS_FOR_DAY_OF_YEAR:
@@ -171,6 +171,8 @@ class DateEncoder(ParsingEncoder):
         self, texts: NDArray, month_first: Dates, day_first: Dates, is_fit: bool
     ) -> str:
         """At fit, store the order of day and month. Describe any doubt about it."""
+        if month_first.tobytes() == day_first.tobytes():  # NaT differs from itself.
+            return ""
         is_month, is_day = ~np.isnat(month_first), ~np.isnat(day_first)
         evidence = {False: texts[is_month & ~is_day], True: texts[is_day & ~is_month]}
         prevailing = [
@@ -237,18 +239,13 @@ def _parse_texts(
     """Return the month-first and the day-first reading, and the UTC offsets."""
     month_first, day_first = np.full((2, len(texts)), _NAT)
     offsets = np.full(len(texts), np.timedelta64("NaT", "m"))
-    # One translation of all labels takes a tenth of the time of one per label.
-    shapes = "\0".join(texts).translate(_SHAPE_DIGITS).split("\0")
-    if len(shapes) != len(texts):
-        shapes = [text.translate(_SHAPE_DIGITS) for text in texts]
-    indices_by_shape: dict[str, list[int]] = {}
-    for index, shape in enumerate(shapes):
-        indices_by_shape.setdefault(shape, []).append(index)
-    for shape, indices in indices_by_shape.items():
+    for shape, indices in _group_by_shape(texts).items():
         if (layout := _infer_layout(shape)) is None:
             continue
         date_format, span, suffix = layout
-        group = [text[span] + suffix for text in texts[indices]]
+        group = texts[indices]
+        if suffix or shape[span] != shape:
+            group = np.array([text[span] + suffix for text in group], object)
         month_first[indices] = day_first[indices] = _apply_format(group, date_format)
         if (swapped := _MONTH_THEN_DAY.sub(r"%d\1%m", date_format)) != date_format:
             day_first[indices] = _apply_format(group, swapped)
@@ -257,13 +254,24 @@ def _parse_texts(
     return month_first, day_first, offsets
 
 
+def _group_by_shape(texts: NDArray[np.object_]) -> Mapping[str, list[int] | slice]:
+    # Most columns have one shape, which one translation of all their labels shows.
+    first = "".join(texts[:1]).translate(_SHAPE_DIGITS)
+    if "\n".join(texts).translate(_SHAPE_DIGITS) == "\n".join([first] * len(texts)):
+        return {first: slice(None)}
+    groups: dict[str, list[int]] = {}
+    for index, text in enumerate(texts):
+        groups.setdefault(text.translate(_SHAPE_DIGITS), []).append(index)
+    return groups
+
+
 def _parse_offset(text: str) -> int:
     """Return the UTC offset in minutes, which pandas cannot mix in one column."""
     sign, hours, minutes = _OFFSET.findall(text)[0]
     return int(f"{sign}1") * (60 * int(hours or 0) + int(minutes or 0))
 
 
-def _apply_format(texts: Sequence[str] | NDArray, date_format: str) -> Dates:
+def _apply_format(texts: NDArray[np.object_], date_format: str) -> Dates:
     # An object Index spares pandas a conversion to its string dtype.
     index = pd.Index(texts, dtype=object)
     dates = pd.to_datetime(index, format=date_format, errors="coerce", cache=False)

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from .._core._typing import Features
 from ._base import ColumnEncoder, CombinedEncoder, EmptyEncoder, Target, is_recurring
 from ._categories import MAX_CATEGORIES, CategoryEncoder, normalize_label
-from ._columns import Column, count_labels, factorize_column, get_column_readers
+from ._columns import (
+    MISSING_TEXT,
+    Column,
+    count_labels,
+    factorize_column,
+    get_column_readers,
+)
 from ._dates import DateEncoder, has_date_shape
 from ._numbers import NumberEncoder, are_codes, has_leading_number
 from ._parsing import Parsed, ParsingEncoder, strip_labels
@@ -63,8 +69,10 @@ def find_reading(
     column: Column, is_for_trees: bool = False
 ) -> tuple[ParsingEncoder | None, Parsed | None]:
     """Return the parser that a column's cells suggest, and its values if complete."""
-    texts = _sample_labels(column) if column.storage == "text" else []
-    if column.storage != "category" and (reading := _read_dates(column, is_for_trees)):
+    if column.storage == "category":
+        return None, None
+    texts = _sample_labels(column)
+    if reading := _read_dates(column, texts, is_for_trees):
         return reading
     if 2 * sum(map(has_leading_number, texts)) <= len(texts):
         return None, None
@@ -75,12 +83,17 @@ def find_reading(
 
 def find_date_readers(X: Features) -> dict[Hashable, DateEncoder]:
     """Return an encoder, fitted for `read_times`, per unambiguous date column of X."""
-    readings = {n: _read_dates(read()) for n, read in get_column_readers(X)[0].items()}
-    return {n: r[0] for n, r in readings.items() if r and not r[1].ambiguity}
+    readers = {}
+    for name, read in get_column_readers(X)[0].items():
+        column = read()
+        reading = _read_dates(column, _sample_labels(column), is_for_trees=False)
+        if reading and not reading[1].ambiguity:
+            readers[name] = reading[0]
+    return readers
 
 
 def _read_dates(
-    column: Column, is_for_trees: bool = False
+    column: Column, texts: list[str], is_for_trees: bool
 ) -> tuple[DateEncoder, Parsed] | None:
     if column.storage == "number":
         values = column.values[:: max(1, len(column.values) // _SAMPLE_SIZE)]
@@ -89,7 +102,7 @@ def _read_dates(
     elif column.storage == "date":
         matches = ~np.isnat(column.values).all(keepdims=True)
     else:
-        matches = np.array(list(map(has_date_shape, _sample_labels(column))))
+        matches = np.array(list(map(has_date_shape, texts)))
     if 2 * matches.sum() <= len(matches):
         return None
     parser = DateEncoder(is_for_trees)
@@ -99,7 +112,7 @@ def _read_dates(
 
 def _sample_labels(column: Column) -> list[str]:
     labels = column.labels[:: max(1, len(column.labels) // _SAMPLE_SIZE)]
-    return [text for text in strip_labels(labels) if normalize_label(text)]
+    return [text for text in strip_labels(labels) if text not in MISSING_TEXT]
 
 
 def _is_complete(parsed: Parsed) -> bool:
@@ -120,19 +133,20 @@ def _loses_levels(parsed: Parsed) -> bool:
     if not len(column.labels):
         return False
     counts = count_labels(column)
-    indices = np.flatnonzero(is_recurring(counts, row_count)).tolist()
-    texts = np.array(strip_labels([column.labels[index] for index in indices]), object)
+    indices = np.flatnonzero(is_recurring(counts, row_count))
+    labels = np.fromiter(column.labels, object)[indices]
     if parsed.ambiguity:  # "8-5-33" in many rows is as likely a code as a date.
-        return len(texts) > 0 and all(map(_SHORT_FIELDS.fullmatch, texts))
+        return len(labels) > 0 and all(map(_SHORT_FIELDS.fullmatch, map(str, labels)))
     values = np.array(parsed.values)[:, indices]
     is_invalid = np.isnan(values).all(axis=0)
-    if words := set(map(normalize_label, texts[is_invalid])) - {""}:
+    if words := set(map(normalize_label, labels[is_invalid])) - {""}:
         # Among many values, a single word such as "?" stands for a missing value.
         has_blanks = is_recurring(row_count - counts.sum(keepdims=True), row_count)[0]
         if len(words) > 1 or has_blanks or len(counts) <= MAX_CATEGORIES:
             return True
-    value_count = sum(len(np.unique(unit[~np.isnan(unit)])) for unit in values)
-    return value_count < len(set(texts[~is_invalid]))
+    value_count = sum(len(pd.unique(unit[~np.isnan(unit)])) for unit in values)
+    valid = labels[~is_invalid].tolist()
+    return value_count < len(valid) and value_count < len(set(strip_labels(valid)))
 
 
 def _select_encoder(column: Column, is_for_trees: bool) -> type[ColumnEncoder]:

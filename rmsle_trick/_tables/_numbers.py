@@ -64,11 +64,9 @@ class NumberEncoder(ParsingEncoder):
         values, units, ambiguity = self._parse_labels(column, is_fit)
         if is_fit and any(units):
             self._fit_units(units, count_labels(column) * np.isfinite(values))
-        keys = {unit: self._get_unit_key(unit) for unit in set(units)}
-        indices = np.array(
-            [keys[unit] for unit in units] if any(keys) else keys.get("")
-        )
         values[np.isinf(values)] = np.nan
+        unit_indices = {unit: self._get_unit_index(unit) for unit in set(units)}
+        indices = np.array([unit_indices[unit] for unit in units])
         split = [np.where(indices == i, values, np.nan) for i in range(len(self.units))]
         return Parsed(column, split, ambiguity)
 
@@ -103,11 +101,11 @@ class NumberEncoder(ParsingEncoder):
         self, column: Column, is_fit: bool
     ) -> tuple[FloatArray, list[str], str]:
         """Return each label's value and unit, and the error if they are ambiguous."""
+        with suppress(TypeError, ValueError):  # Unless all are plain numbers in text.
+            # Python also reads "1_2" as a number.
+            if self.decimal_mark != "," and "_" not in "".join(column.labels):  # type: ignore[arg-type]
+                return np.array(column.labels, object).astype(np.float64), [""], ""
         texts = strip_labels(column.labels)
-        # Python also reads "1_2" as a number.
-        if self.decimal_mark != "," and "_" not in "".join(texts):
-            with suppress(ValueError):
-                return np.array(texts, object).astype(np.float64), [""], ""
         match_text = _QUANTITY.match if self.is_secondary else _QUANTITY.fullmatch
         matches = [match_text(_BOOLEANS.get(text.lower(), text)) for text in texts]
         digits = [_GROUP_SPACES.sub("", m["digits"]) if m else "?" for m in matches]
@@ -161,7 +159,7 @@ class NumberEncoder(ParsingEncoder):
         key = _normalize_unit(unit)
         return self.unit_aliases.get(unit, self.unit_aliases.get(key, key))
 
-    def _get_unit_key(self, unit: str) -> int:
+    def _get_unit_index(self, unit: str) -> int:
         """Return the index of the unit's feature, or -1 if it has none."""
         unit = self._spell_unit(unit)
         if unit in self.units:

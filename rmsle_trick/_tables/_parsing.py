@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from .._core._typing import BoolArray, FloatArray, Params
 from .._core._utils import warn_user
 from ._base import MIN_LEVEL_ROWS, ColumnEncoder, Target, expand_labels, sort_sample
-from ._columns import MISSING_TEXT, Column, count_labels
+from ._columns import MISSING_TEXT, Column, count_labels, sum_counts
 
 # No number or date is longer. Patterns see only this much, so their time is bounded.
-MAX_PARSED_LENGTH = 100
+_MAX_PARSED_LENGTH = 100
 # So many cells share each checksum that it cannot identify the text of one.
 _CHECKSUM_COUNT = 2**16
 _QUOTED_CELL_COUNT, _QUOTED_CELL_LENGTH = 5, 40
@@ -36,17 +36,15 @@ class Parsed(NamedTuple):
 
     def count_invalid_cells(self) -> dict[str, int]:
         """Return the row count of each invalid cell, the most frequent first."""
-        cells: dict[str, int] = {}
         if not len(self.column.labels):
-            return cells
-        if (is_invalid := _find_missing(self.values)).any():
-            counts = count_labels(self.column)
-            indices = np.flatnonzero(is_invalid & (counts > 0))
-            for index in indices[np.argsort(-counts[indices], kind="stable")]:
-                text = str(self.column.labels[index]).strip()
-                if text not in MISSING_TEXT:
-                    cells[text] = cells.get(text, 0) + int(counts[index])
-        return cells
+            return {}
+        if not np.count_nonzero(is_nan := _find_missing(self.values)):
+            return {}
+        counts = count_labels(self.column)
+        indices = np.flatnonzero(is_nan & (counts > 0))
+        texts = (str(self.column.labels[index]).strip() for index in indices.tolist())
+        cells = sum_counts(texts, counts[indices]).most_common()
+        return {text: count for text, count in cells if text not in MISSING_TEXT}
 
     def count_valid_rows(self) -> int:
         return int(count_labels(self.column)[~_find_missing(self.values)].sum())
@@ -112,7 +110,7 @@ class ParsingEncoder(ColumnEncoder):
                 )
             self._warn_of_cells(column, cells)
         features = list(map(parsed.expand, self.compute_features(parsed.values)))
-        if self.fill_values and (is_missing := _find_missing(features)).any():
+        if self.fill_values and np.count_nonzero(is_missing := _find_missing(features)):
             pairs = zip(self.fill_values, features, strict=True)
             return [np.where(is_missing, fill, values) for fill, values in pairs]
         return features
@@ -144,10 +142,10 @@ def format_kind_advice(column: Column) -> str:
 
 def strip_labels(labels: Sequence[object]) -> list[str]:
     """Return the start of each label, with ASCII in place of full-width characters."""
-    return [
-        unicodedata.normalize("NFKC", str(label).strip()[:MAX_PARSED_LENGTH])
-        for label in labels
-    ]
+    texts = [str(label).strip()[:_MAX_PARSED_LENGTH] for label in labels]
+    if "".join(texts).isascii():
+        return texts
+    return [unicodedata.normalize("NFKC", text) for text in texts]
 
 
 def _find_missing(features: Sequence[NDArray]) -> BoolArray:

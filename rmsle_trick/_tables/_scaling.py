@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core._typing import FloatArray
-from ._base import compute_fences, find_inlier_range, is_recurring, sort_sample
+from ._base import compute_fences, find_inlier_range, is_recurring
 from ._categories import MAX_CATEGORIES
 
 
@@ -24,33 +24,37 @@ class Standardizer:
     def __init__(self, values: NDArray, weights: FloatArray, is_date: bool) -> None:
         is_missing = np.isnan(values)
         is_used = ~is_missing & (weights > 0)
-        values, weights = values[is_used].astype(np.float64), weights[is_used]
+        if not is_used.all():
+            values, weights = values[is_used], weights[is_used]
+        values = values.astype(np.float64, copy=False)
         self.mean, self.scale, self.suffixes = 0.0, 1.0, [""]
         if not len(values):
             return
-        fences = compute_fences(sort_sample(values))
+        fences = compute_fences(values)
         has_outliers = values.min() < fences[0] or values.max() > fences[1]
         # A later 9999-12-31 is a placeholder too, whereas a large number may be real.
         if has_outliers or is_date:
             self.fences, self.inlier_range = fences, find_inlier_range(values, fences)
             values = values.clip(*self.inlier_range)
-        self.mean = float(np.average(values, weights=weights))
-        variance = np.average((values - self.mean) ** 2, weights=weights)
+        shares = weights / weights.sum()
+        self.mean = float(shares @ values)
+        variance = shares @ (values - self.mean) ** 2
         self.scale = float(np.sqrt(variance)) if np.ptp(values) else 1.0
         self.suffixes += ["_missing"] if is_missing.any() else []
         self.suffixes += ["_outlier"] if has_outliers else []
 
     def write_columns(self, values: NDArray, output: FloatArray) -> None:
         is_missing = np.isnan(values)
-        values = clipped = np.where(is_missing, self.mean, values.astype(np.float64))
+        values = clipped = values.astype(np.float64, copy=False)
         if self.fences is not None:
             is_outlier = (values < self.fences[0]) | (values > self.fences[1])
             clipped = np.where(is_outlier, values.clip(*self.inlier_range), values)
         output[:, 0] = (clipped - self.mean) / self.scale
-        if "_missing" in self.suffixes:
-            output[:, 1] = is_missing
         if "_outlier" in self.suffixes:
             output[:, -1] = np.arcsinh((values - clipped) / self.scale)
+        output[is_missing] = 0
+        if "_missing" in self.suffixes:
+            output[:, 1] = is_missing
 
 
 class IndicatorEncoder:

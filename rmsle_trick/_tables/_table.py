@@ -125,7 +125,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         features, unseen = [], {}
         for name, encoder in self._encoders.items():
             if encoder.suffixes:
-                column = self._check_column(readers[name]()._replace(name=name))
+                column = self._check_column(readers[name]())
                 features += self._narrow_features(encoder.transform(column))
                 if encoder.kind in ("category", "text") and len(column.labels):
                     codes = set(column.values[:_SWAP_SAMPLE_ROWS].tolist()) - {-1}

@@ -17,8 +17,9 @@ Hashes = NDArray[np.uint64]
 
 # Each cross-fitted mean then lacks only a tenth of the rows.
 _FOLD_COUNT = 10
-# A mean of this many rows holds too little of one row's target to need cross-fitting.
-_MIN_EXACT_ROWS = 10
+# Cross-fitting blurs a level for trees. So a mean is used as it is if it has this many
+# rows, and its sampling variance is at most this share of the variance between levels.
+_MIN_EXACT_ROWS, _MAX_EXACT_NOISE = 10, 0.03
 # A prefix adds nothing unless it has at most this share of the next level's keys.
 _MAX_KEY_RATIO = 0.8
 # Bounds on the rows' worth of shrinkage, so that means are defined and stay distinct.
@@ -63,12 +64,14 @@ class TextEncoder(LabelEncoder):
         for index, keys, groups in levels:
             counts = np.bincount(groups[target.weights > 0], minlength=len(keys))
             is_stored = counts >= MIN_LEVEL_ROWS
-            row_means, held_out = _fit_means(groups, folds, means, feature, target)
+            offsets, held_out, penalty = _fit_offsets(groups, folds, means, target)
+            held_out += feature
             key_means = np.zeros(len(keys))
-            key_means[groups] = row_means
+            key_means[groups] = means + offsets[groups]
             stored = _separate_ties(key_means, is_stored)
             means = np.where(is_stored[groups], stored[groups], means)
-            held_out = np.where(counts[groups] >= _MIN_EXACT_ROWS, means, held_out)
+            is_exact = counts >= max(_MIN_EXACT_ROWS, penalty / _MAX_EXACT_NOISE)
+            held_out = np.where(is_exact[groups], means, held_out)
             is_known = is_stored[groups]
             # New prefixes are as much rarer than new values as known ones are, and
             # rows of rare values already show the model what an unknown one is like.
@@ -143,14 +146,13 @@ def _separate_ties(values: FloatArray, is_level: BoolArray) -> NDArray[np.float3
     return separated
 
 
-def _fit_means(
-    groups: IndexArray,
-    folds: IndexArray,
-    priors: FloatArray,
-    held_out_priors: FloatArray,
-    target: Target,
-) -> tuple[FloatArray, FloatArray]:
-    """Return each row's shrunken group mean, with and without the rows of its fold."""
+def _fit_offsets(
+    groups: IndexArray, folds: IndexArray, priors: FloatArray, target: Target
+) -> tuple[FloatArray, FloatArray, float]:
+    """Return shrunken mean residuals per group, and per row without its fold.
+
+    The last value is the penalty that shrinks them, in rows.
+    """
     residuals = target.values - priors
     sizes = np.bincount(groups, target.weights)
     weighted = target.weights * residuals
@@ -164,7 +166,7 @@ def _fit_means(
         )
         other_sums = sums - np.bincount(groups[rows], weighted[rows], len(sizes))
         held_out[rows] = (other_sums / (other_sizes + penalty))[groups[rows]]
-    return priors + (sums / (sizes + penalty))[groups], held_out_priors + held_out
+    return sums / (sizes + penalty), held_out, penalty
 
 
 def _estimate_penalty(sizes: FloatArray, sums: FloatArray, squares: float) -> float:
