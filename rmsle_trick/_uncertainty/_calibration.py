@@ -326,7 +326,10 @@ class CalibratedLogRegressor(LogScaleRegressor):
         bounds = np.empty((len(p), len(sides)), order="F")
         for calibration, rows, groups in self._split_rows(X, len(p)):
             _check_row_count(calibration, min(sides)[0], request)
-            bounds[rows] = calibration.compute_bounds(p[rows], groups, sides)
+            part = calibration.compute_bounds(p[rows], groups, sides)
+            if len(part) == len(p):
+                return part
+            bounds[rows] = part
         return bounds
 
     def _warn_of_dominant_rows(self) -> None:
