@@ -80,7 +80,7 @@ def compare_models(
         Wall-clock seconds, refit included. The most promising work runs first, and at
         least one model runs. Only a booster that stops early can be interrupted.
     kinds : dict, default=None
-        For each `TableEncoder` that this function creates.
+        As in `TableEncoder`. If given, your own models get X encoded too.
     cv : int, splitter or iterable of splits, default=None
         A number means shuffled folds; for time, see `GroupTimeSeriesSplit`. None means
         5, of which the default models run one on a large table without `groups`.
@@ -89,7 +89,7 @@ def compare_models(
     sample_weight : array-like of shape (n_rows,), default=None
         Weights the fits, the scores and the blend.
     n_jobs, verbose
-        As in `RMSLESearchCV`.
+        As in `RMSLESearchCV`. With `time_limit`, the fits run in this process.
     random_state : int or RandomState, default=None
         Seeds the shuffle and the default models.
 
@@ -126,7 +126,7 @@ def compare_models(
     defaults = []
     if models is None:
         defaults = create_default_models(X, row_count, kinds, time_limit, random_state)
-    encoder = TableEncoder(kinds=kinds) if is_table(X) else None
+    encoder = TableEncoder(kinds=kinds) if kinds or is_table(X) else None
     candidates, fallbacks = _list_candidates(defaults, models, extra_models, encoder)
     samples = []
     if defaults and row_count >= LARGE_ROW_COUNT:
@@ -163,7 +163,8 @@ def compare_models(
             data._replace(fit_params=omit_none(step_params)),
             [*splits, *samples],
             reduce=scorer,
-            n_jobs=n_jobs,
+            # Timed fits run one by one, so workers would only cost their start-up.
+            n_jobs=n_jobs if time_limit == inf else 1,
             schedule=comparison.run_schedule,
             verbose=verbose,
         )
@@ -186,11 +187,13 @@ def _list_candidates(
     given += prepare_user_models(extra_models, "extra_models", names)
     if not defaults + given:
         raise ValueError("models is empty. Pass a list or dict of regressors, or None.")
+    if encoder and encoder.kinds:  # They apply to every model, so none falls back.
+        given = [model._replace(encoder=encoder, note="encoded") for model in given]
     # The user's models may use up a time limit, so two quick defaults go first.
     candidates = add_log_targets([*defaults[:2], *given, *defaults[2:]])
     names, fallbacks = [candidate.name for candidate in given], {}
     for index, candidate in enumerate(list(candidates)):
-        if encoder and candidate.name in names:
+        if encoder and not candidate.encoder and candidate.name in names:
             fallbacks[index] = len(candidates)
             candidates.append(candidate._replace(encoder=encoder, note="encoded"))
     return candidates, fallbacks

@@ -139,6 +139,10 @@ class Comparison:
         failed = {names[j] for j in tried.values() if runner.has_failed(j)}
         for i in indices:
             self.runners[i if names[i] in failed else tried.get(i, i)] = runner
+        for i, j in tried.items():
+            (plain,), (encoded,) = runner.get_results(i), runner.get_results(j)
+            if plain.error and encoded.error not in (None, plain.error):
+                plain.error = f"{encoded.error}\nWithout a TableEncoder: {plain.error}"
 
     def _run_sample(self, raw: int) -> None:
         """Compare both targets on the sample. If the raw one wins, run it in full."""

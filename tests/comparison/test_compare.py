@@ -27,6 +27,7 @@ from sklearn.model_selection import (
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
@@ -409,14 +410,22 @@ def test_extra_models_join_the_defaults_and_the_blend():
     assert 0.5 < weights["sine (log)"] < 1
 
 
-@pytest.mark.parametrize("models", [None, [LogTargetRegressor(Ridge())]])
+@pytest.mark.parametrize("models", [None, [Ridge(), LogTargetRegressor(Ridge())]])
 def test_kinds_reach_every_encoder(regression_data, models):
     X, y = regression_data
-    X = pd.DataFrame({"a": X[:60, 0], "leak": y[:60], "city": ["x", "y"] * 30})
+    X = pd.DataFrame({"a": X[:60, 0], "leak": y[:60]})
     board = compare_models(X, y[:60], models, kinds={"leak": "drop"}, cv=2)
     for entry in board.entries:
         model = board.get_estimator(*entry[:2])
         assert_allclose(model.predict(X.assign(leak=0)), model.predict(X))
+    with pytest.raises(ValueError, match="kinds names 'laek'"):
+        compare_models(X, y[:60], models, kinds={"laek": "drop"})
+
+
+def test_the_error_behind_the_encoder_comes_first():
+    X = pd.DataFrame({"city": ["a", "b"] * 20})
+    with pytest.raises(ValueError, match=r"(?s)1d array.*Without a TableEncoder.*city"):
+        compare_models(X, np.ones((40, 2)), [SVR()])
 
 
 def test_the_refit_weights_the_encoder_as_the_folds_do(regression_data):

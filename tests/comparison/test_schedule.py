@@ -67,6 +67,12 @@ def test_log_targets_run_first_and_the_notes_name_the_rest(regression_data, cloc
     assert np.isfinite(board.get_predictions("blend")).sum() == 80
 
 
+def test_a_time_limit_starts_no_workers(regression_data, clock):
+    # A worker process would advance its own copy of the clock.
+    compare_models(*regression_data, [SlowRidge()], time_limit=99, n_jobs=2)
+    assert clock.seconds > 10
+
+
 def test_a_generous_limit_changes_nothing(regression_data, clock):
     arguments = *regression_data, [SlowRidge(), SlowRidge(1, (1, 2))]
     limited = compare_models(*arguments, time_limit=99, random_state=0)
