@@ -14,6 +14,7 @@ from ._adapters import ADAPTERS, PARAM_ROLES, Role, ValidationSet, get_adapter
 from ._estimators import (
     get_final_estimator,
     iter_nested_params,
+    iter_preprocessors,
     omit_none,
     strip_prefix,
 )
@@ -30,8 +31,6 @@ from ._validation_features import is_single_pair, map_validation_features
 VALIDATION_PARAMS = "X_val", "y_val", "sample_weight_val"
 _PER_ROW_ROLES = None, Role.WEIGHTS, Role.MARGIN, Role.OFFSET
 _FEATURE_ROLES = Role.VALIDATION_FEATURES, Role.VALIDATION_PAIRS
-
-
 # A true offset, such as the log of a population, may exceed the largest log target by
 # this much, or reach this value.
 _MAX_MARGIN_EXCESS, _MAX_MARGIN = 5, 25
@@ -61,6 +60,13 @@ def transform_fit_params(
         check_dask_support(regressor, value, name)
     names = resolve_param_names(regressor, method, params)
     _check_validation_params(list(names.values()))
+    if Role.INITIAL_MODEL in map(PARAM_ROLES.get, names.values()) and any(
+        hasattr(type(step), "selects_by_name") for step in iter_preprocessors(regressor)
+    ):
+        raise ValueError(
+            "Fitting the Pipeline's TableEncoder again would change what the initial "
+            "model's trees mean. Use FrozenEstimator(fitted_encoder) as that step."
+        )
     converter = _ParamConverter(model, y, inputs, params.get("X_val", ()))
     for key, name in names.items():
         check_log_params({name: params[key]}, converter.maxima)

@@ -33,7 +33,7 @@ from .._core._typing import (
     Split,
     Splitter,
 )
-from .._core._validation._arrays import check_not_dask, is_table
+from .._core._validation._arrays import check_not_dask, is_table, raise_for_invalid_rows
 from .._core._validation._rows import take_rows
 from .._core._validation._targets import check_target
 from .._tables import compute_time_order
@@ -59,7 +59,10 @@ def read_row_groups(groups: ArrayLike | None, cv: CrossValidation) -> RowGroups 
         return None
     if isinstance(cv, GroupTimeSeriesSplit):
         return RowGroups(compute_time_order(groups, "groups"), are_periods=True)
-    return RowGroups(pd.factorize(np.ravel(groups))[0], are_periods=False)
+    labels = np.ravel(groups)
+    remedy = "Give those rows a label."
+    raise_for_invalid_rows(pd.isna(labels), labels, "groups", "a missing value", remedy)
+    return RowGroups(pd.factorize(labels)[0], are_periods=False)
 
 
 def check_data(

@@ -1,6 +1,6 @@
 """Split one member's log prediction into a term per column of X, and a baseline."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, cast
 
@@ -10,13 +10,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.preprocessing import FunctionTransformer, Normalizer
 
-from .._core._estimators import get_final_estimator, iter_preprocessors
+from .._core._estimators import (
+    get_final_estimator,
+    iter_nested_params,
+    iter_preprocessors,
+)
 from .._core._features import trace_columns
 from .._core._regressor import LogTargetRegressor
 from .._core._routing import transform_features
 from .._core._typing import Features, FloatArray
-from .._core._utils import import_extra
+from .._core._utils import import_extra, record_warnings
 from .._core._validation._arrays import is_arrow_backed, is_table
 from .._core._validation._rows import get_row_count
 from .._tables import encode_frame
@@ -72,7 +77,7 @@ def find_exact_explainer(
         filter(None, [wrapper.encoder_]),
     )
     steps = *member.steps, *encoders, *iter_preprocessors(wrapper.regressor_)
-    sources = trace_columns(steps, columns)
+    sources = _trace_sources(steps, columns)
     is_linear = np.size(getattr(model, "coef_", ())) == len(sources or ())
     if not (sources and (is_linear or has_tree_contributions(model))):
         return None
@@ -93,7 +98,7 @@ def sample_terms(
     shap gets row numbers in place of cells, so that it can mix rows of any dtypes.
     """
     shap = import_extra("shap", "explain")
-    if member.steps and (sources := trace_columns(member.steps, columns)):
+    if member.steps and (sources := _trace_sources(member.steps, columns)):
         # Encode each row once, rather than each mixture of rows.
         table = _concatenate_rows(list(map(member.transform_features, (reference, X))))
         member = member._replace(steps=())
@@ -114,12 +119,30 @@ def sample_terms(
     numbers = np.outer(np.arange(len(table)), np.ones(len(columns)))
     reference_rows, rows = np.split(numbers, [get_row_count(reference) or 0])
     count = _PERMUTATION_COUNT * (2 * len(columns) + 1)
-    with _restore_global_seed():
-        explainer = shap.PermutationExplainer(
-            predict_mixed_rows, reference_rows, seed=0
+    with _fix_global_seed():  # Its constructor seeds NumPy too.
+        explainer = shap.PermutationExplainer(predict_mixed_rows, reference_rows)
+    terms = np.empty((len(rows), len(columns) + 1))
+    for index, row in enumerate(rows):
+        # Any warnings would be about mixed rows, which are not the user's.
+        with _fix_global_seed(), record_warnings():
+            result = explainer(
+                row[None], max_evals=count, batch_size=count, silent=True
+            )
+        terms[index] = np.append(result.values, result.base_values)
+    return terms
+
+
+def _trace_sources(
+    steps: Sequence[BaseEstimator], columns: list[Hashable]
+) -> list[int] | None:
+    """Like `trace_columns`, but distrust the names of steps that can mix columns."""
+    for _, step in iter_nested_params(list(steps)):
+        is_opaque = isinstance(step, FunctionTransformer) and not isinstance(
+            step.func, np.ufunc | None
         )
-        result = explainer(rows, max_evals=count, batch_size=count, silent=True)
-    return np.column_stack([result.values, result.base_values])
+        if is_opaque or isinstance(step, Normalizer):
+            return None
+    return trace_columns(steps, columns)
 
 
 def _concatenate_rows(tables: list[Features]) -> pd.DataFrame | NDArray:
@@ -140,9 +163,10 @@ def _convert_to_dense(X: Features) -> NDArray:
 
 
 @contextmanager
-def _restore_global_seed() -> Iterator[None]:
-    """shap seeds and advances NumPy's global generator, which belongs to the user."""
+def _fix_global_seed() -> Iterator[None]:
+    """Give shap the same permutations for any row, and restore the user's state."""
     state = np.random.get_state()  # noqa: NPY002
+    np.random.seed(0)  # noqa: NPY002
     try:
         yield
     finally:

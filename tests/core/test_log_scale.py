@@ -21,6 +21,7 @@ from rmsle_trick import (
     CalibratedLogRegressor,
     LogTargetRegressor,
     RMSLESearchCV,
+    TableEncoder,
     compare_models,
     rmsle,
     rmsle_scorer,
@@ -149,3 +150,15 @@ def test_a_frozen_model_must_be_fitted_on_logs(regression_data):
     LogTargetRegressor(FrozenEstimator(Ridge().fit(X, np.log1p(y)))).fit(X, y)
     with pytest.raises(ValueError, match="FrozenEstimator must be in log units"):
         LogTargetRegressor(FrozenEstimator(Ridge().fit(X, y))).fit(X, y)
+
+
+def test_continuing_behind_an_encoder_needs_it_frozen(regression_data):
+    X, y = regression_data
+    pipeline = make_pipeline(TableEncoder(), XGBRegressor(n_estimators=5))
+    first = LogTargetRegressor(pipeline).fit(X, y)
+    params = {"xgbregressor__xgb_model": first.regressor_[-1]}
+    with pytest.raises(ValueError, match=r"FrozenEstimator\(fitted_encoder\)"):
+        LogTargetRegressor(pipeline).fit(X + 1, y, **params)
+    steps = FrozenEstimator(first.regressor_[0]), XGBRegressor(learning_rate=0)
+    second = LogTargetRegressor(make_pipeline(*steps)).fit(X + 1, y, **params)
+    assert rmsle(first.predict(X), second.predict(X)) < 1e-6

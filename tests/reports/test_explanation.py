@@ -20,7 +20,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import PoissonRegressor, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
@@ -242,6 +247,22 @@ def test_background_defines_the_baseline():
     )
     assert explanation.importances["city"] < 1.03
     assert explanation.factors.index.equals(oslo.index)
+
+
+def test_sampled_factors_do_not_depend_on_the_batch():
+    model = MODELS["tree"].fit(TABLE, TARGETS)
+    alone, in_batch = (
+        explain_predictions(model, X, background=TABLE).factors
+        for X in (TABLE[7:8], TABLE[:8])
+    )
+    assert_allclose(alone, in_batch[7:], rtol=1e-12)
+
+
+def test_a_function_that_moves_a_column_is_not_trusted_by_its_names():
+    swap = FunctionTransformer(np.fliplr, feature_names_out="one-to-one")
+    model = LogTargetRegressor(make_pipeline(swap, Ridge())).fit(NUMBERS, TARGETS)
+    importances = explain_predictions(model, NUMBERS[:50]).importances
+    assert importances["x0"] > 1.3 > 1.03 > importances["x1"]
 
 
 def test_background_is_matched_by_name():

@@ -298,3 +298,9 @@ def test_an_interrupted_search_changes_nothing(regression_data, alpha, n_jobs, e
 def test_a_distribution_needs_n_iter(regression_data):
     with pytest.raises(TypeError, match="alpha is a distribution: set n_iter"):
         RMSLESearchCV(Ridge(), {"alpha": loguniform(1, 9)}).fit(*regression_data)
+
+
+def test_a_missing_group_is_named(regression_data):
+    groups = [None, *range(399)]
+    with pytest.raises(ValueError, match="groups has a missing value in 1 row"):
+        RMSLESearchCV(Ridge(), {}).fit(*regression_data, groups=groups)
