@@ -8,7 +8,7 @@ from common import parse_arguments, print_header, print_row
 from panels import PANELS, read_panel
 from sklearn.model_selection import GroupKFold
 
-from rmsle_trick import LogTargetRegressor, compare_models, rmsle
+from rmsle_trick import GroupTimeSeriesSplit, LogTargetRegressor, compare_models, rmsle
 
 # The time column of "diseases" holds years, not dates.
 NAMES = [name for name in PANELS if name != "diseases"]
@@ -16,12 +16,13 @@ NAMES = [name for name in PANELS if name != "diseases"]
 TIME_QUANTILES = 0.5, 0.65, 0.8, 1
 
 
-def fit_default_model(X, y):
+def fit_default_model(X, y, cv, groups):
     return LogTargetRegressor().fit(X, y)
 
 
-def fit_best_model(X, y):
-    return compare_models(X, y, cv=3, random_state=0).best_estimator_
+def fit_best_model(X, y, cv, groups):
+    """Choose by the same kind of folds as the test, as the docs advise."""
+    return compare_models(X, y, cv=cv, groups=groups, random_state=0).best_estimator_
 
 
 def read_sample(name, row_count):
@@ -40,10 +41,12 @@ def split_by_time(dates):
     ]
 
 
-def score_folds(fit, y, splits, X):
-    return np.mean(
-        [rmsle(y[b], fit(X.iloc[a], y[a]).predict(X.iloc[b])) for a, b in splits]
-    )
+def score_folds(fit, y, splits, cv, groups, X):
+    scores = []
+    for train, test in splits:
+        model = fit(X.iloc[train], y[train], cv, groups.iloc[train])
+        scores.append(rmsle(y[test], model.predict(X.iloc[test])))
+    return np.mean(scores)
 
 
 def compare_panels(fit, row_count):
@@ -55,11 +58,14 @@ def compare_panels(fit, row_count):
         dates, undated = X[time].dt, X.drop(columns=time)
         parts = {f"_{p}": getattr(dates, p) for p in ("day_of_week", "month", "year")}
         cells = []
-        for splits, references in (
-            (by_group, [X.drop(columns=entity)]),
-            (split_by_time(X[time]), [undated, undated.assign(**parts)]),
+        for folds, references in (
+            ((by_group, GroupKFold(3), X[entity]), [X.drop(columns=entity)]),
+            (
+                (split_by_time(X[time]), GroupTimeSeriesSplit(3), X[time]),
+                [undated, undated.assign(**parts)],
+            ),
         ):
-            score, *others = map(partial(score_folds, fit, y, splits), [X, *references])
+            score, *others = map(partial(score_folds, fit, y, *folds), [X, *references])
             cells.append(f"{score:.3f}")
             cells += [f"{other:.3f} ({score / other - 1:+.1%})" for other in others]
         print_row(name, *cells)
