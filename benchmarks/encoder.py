@@ -1,5 +1,6 @@
 """TableEncoder against skrub's TableVectorizer, and the latency of one record."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -94,6 +95,16 @@ def measure_memory():
             print_row(label, output, f"{size:.0f}", f"{peak:.0f}", f"{peak / size:.1f}")
 
 
+def measure_long_cells():
+    print_header("One cell of spaces among numbers, characters", "fit_transform")
+    for length in (10**4, 10**5, 10**6):
+        rows = [{"c": cell} for cell in [*map(str, range(99)), f"1{' ' * length}x"]]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The cell is invalid.
+            (seconds,) = measure_seconds(partial(TableEncoder().fit_transform, rows))
+        print_row(f"{length:,}", format_duration(seconds))
+
+
 def compare_scores():
     print_header("RMSLE, 5 shuffled folds", "As read", '`astype("category")`')
     cv = KFold(shuffle=True, random_state=0)
@@ -109,6 +120,12 @@ def compare_scores():
 
 
 if __name__ == "__main__":
-    parts = compare_latency, compare_encoding, measure_memory, compare_scores
+    parts = (
+        compare_latency,
+        compare_encoding,
+        measure_memory,
+        measure_long_cells,
+        compare_scores,
+    )
     for part in parse_arguments(__doc__, parts).parts:
         part()

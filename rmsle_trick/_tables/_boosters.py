@@ -208,17 +208,16 @@ def _expand_monotone_constraints(
     )
     sources = encoder.source_indices_
     model.monotone_constraints = tuple(column_signs[sources].tolist())
-    for index in np.flatnonzero(
-        column_signs * (np.bincount(sources, None, len(column_signs)) > 1)
-    ):
+    for index in np.intersect1d(np.flatnonzero(column_signs), sources):
         first, *others = np.flatnonzero(sources == index)
         name, kind = list(encoder.kinds_.items())[index]
-        unmasked = encode_array(encoder, X)[:, first]
-        is_lost = np.isnan(unmasked) & ~np.isnan(values[:, others]).all(axis=1)
-        if kind not in ("number", "date") or is_lost.any():
+        if others or kind == "date":
+            values[:, first] = encode_array(encoder, X)[:, first]  # Without masks.
+        is_lost = np.isnan(values[:, first]) & ~np.isnan(values[:, others]).all(axis=1)
+        if kind in ("category", "text") or is_lost.any():
             raise ValueError(
                 f"monotone_constraints needs one order for column {name!r}, but it has "
                 "labels or several units. Convert it to numbers, or fit with "
                 f'kinds={{{name!r}: "number"}}.'
             )
-        values[:, first], values[:, others] = unmasked, np.nan
+        values[:, others] = np.nan

@@ -169,6 +169,9 @@ class CategoryEncoder(LabelEncoder):
             code = self.codes.get(key) if key else _MISSING
         if code is None and label in (0, 1):  # Booleans in a numeric array.
             code = self.codes.get(str(bool(label)).lower())
+        if code is None and isinstance(label, float) and label % 1 > 0:
+            narrow = np.float32(label)  # Either this or the level was a float32.
+            code = self.codes.get(str(narrow), self.codes.get(str(float(narrow))))
         return _UNSEEN if code is None else code
 
     def _check_numbers_are_plausible(self, column: Column, codes: IndexArray) -> None:

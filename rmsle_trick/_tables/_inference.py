@@ -27,7 +27,7 @@ ENCODERS = {
     for encoder in (NumberEncoder, DateEncoder, CategoryEncoder, TextEncoder)
 }
 # Enough labels to tell words from numbers and dates without parsing them all.
-_SAMPLE_SIZE = 50
+_SAMPLE_SIZE = 30
 # Cells that neither parse nor recur are invalid up to this share of the rows.
 _MAX_INVALID_SHARE = 0.1
 # Whole numbers in this range may be dates written as 20240131.
@@ -111,7 +111,12 @@ def _read_dates(
 
 
 def _sample_labels(column: Column) -> list[str]:
-    labels = column.labels[:: max(1, len(column.labels) // _SAMPLE_SIZE)]
+    """Sample labels and rows, as either may be mostly invalid in a valid column."""
+    if not len(column.labels):
+        return []
+    codes = column.values[:: max(1, len(column.values) // _SAMPLE_SIZE)].tolist()
+    codes += range(0, len(column.labels), max(1, len(column.labels) // _SAMPLE_SIZE))
+    labels = [column.labels[code] for code in codes if code >= 0]
     return [text for text in strip_labels(labels) if text not in MISSING_TEXT]
 
 
@@ -120,11 +125,11 @@ def _is_complete(parsed: Parsed) -> bool:
     counts = np.array(list(parsed.count_invalid_cells().values()), np.intp)
     if not len(counts):
         return True
-    stray_count = counts[~is_recurring(counts, len(parsed.column.values))].sum()
+    is_level = is_recurring(counts, len(parsed.column.values))
+    stray_count = int(counts[~is_level].sum())
     max_count = _MAX_INVALID_SHARE * (parsed.count_valid_rows() + stray_count)
-    return bool(stray_count <= max_count) and 2 * len(counts) < len(
-        parsed.column.labels
-    )
+    has_few_words = 2 * int(is_level.sum()) < len(parsed.column.labels)
+    return has_few_words and stray_count <= max_count
 
 
 def _loses_levels(parsed: Parsed) -> bool:

@@ -64,7 +64,9 @@ class NumberEncoder(ParsingEncoder):
         values, units, ambiguity = self._parse_labels(column, is_fit)
         if is_fit and any(units):
             self._fit_units(units, count_labels(column) * np.isfinite(values))
-        values[np.isinf(values)] = np.nan
+        # The start of a hexadecimal id, such as "3e45", may overflow float32.
+        limit = np.finfo(np.float32 if self.is_secondary else np.float64).max
+        values[abs(values) > limit] = np.nan
         unit_indices = {unit: self._get_unit_index(unit) for unit in set(units)}
         indices = np.array([unit_indices[unit] for unit in units])
         split = [np.where(indices == i, values, np.nan) for i in range(len(self.units))]

@@ -1,5 +1,6 @@
 """What the encoders of numbers and of dates share: invalid cells and blanks."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from ._columns import MISSING_TEXT, Column, count_labels, sum_counts
 
 # No number or date is longer. Patterns see only this much, so their time is bounded.
 _MAX_PARSED_LENGTH = 100
+_TRUNCATED = re.compile(rf"^(.{{{_MAX_PARSED_LENGTH}}}).+", re.DOTALL)
 # So many cells share each checksum that it cannot identify the text of one.
 _CHECKSUM_COUNT = 2**16
 _QUOTED_CELL_COUNT, _QUOTED_CELL_LENGTH = 5, 40
@@ -142,7 +144,10 @@ def format_kind_advice(column: Column) -> str:
 
 def strip_labels(labels: Sequence[object]) -> list[str]:
     """Return the start of each label, with ASCII in place of full-width characters."""
-    texts = [str(label).strip()[:_MAX_PARSED_LENGTH] for label in labels]
+    texts = [str(label).strip() for label in labels]
+    if max(map(len, texts), default=0) > _MAX_PARSED_LENGTH:
+        # The mark keeps the start of a long label from passing for a whole number.
+        texts = [_TRUNCATED.sub(r"\1 (...)", text) for text in texts]
     if "".join(texts).isascii():
         return texts
     return [unicodedata.normalize("NFKC", text) for text in texts]

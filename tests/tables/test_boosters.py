@@ -88,12 +88,18 @@ def test_a_monotone_constraint_covers_the_whole_date(constraints):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("price", "one order for column 'price'"), ("cost", "'cost', which is not a col")],
+    [
+        ("price", "one order for column 'price'"),
+        ("city", "one order for column 'city'"),
+        ("id", "one order for column 'id'"),
+        ("cost", "'cost', which is not a column"),
+    ],
 )
 def test_a_monotone_constraint_that_cannot_hold_is_refused(name, message):
     prices = [f"{index} {('Lakh', 'Cr')[index % 2]}" for index in range(len(y))]
+    table = X.assign(price=prices, id=[f"id{index % 60}" for index in range(len(y))])
     with pytest.raises(ValueError, match=message):
-        create_model(monotone_constraints={name: 1}).fit(X.assign(price=prices), y)
+        create_model(monotone_constraints={name: 1}).fit(table, y)
 
 
 @pytest.mark.parametrize("constraints", [[["time", "area"], ["city"]], "[[0, 1], [2]]"])

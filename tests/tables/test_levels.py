@@ -108,6 +108,20 @@ def test_a_batch_in_another_notation_is_refused():
         encoder.transform(make_table(["2.250", "1.200,5", "3,5"]))
 
 
+def test_a_batch_never_selects_the_decimal_mark_after_a_fit_on_floats():
+    encoder = TableEncoder("tree").fit(make_table([1.5, 2.5]))
+    assert encoder.transform(make_table(["1,234", 2.5]))[0, 0] == 1234
+    with pytest.raises(ValueError, match="Column 'c' is ambiguous"):
+        encoder.transform(make_table(["1,234", "2,5", "3,5"]))
+
+
+@pytest.mark.parametrize("dtypes", [("f4", "f8"), ("f8", "f4")])
+def test_float32_levels_match_the_same_values_as_float64(dtypes):
+    table, new_table = (make_table([0.1, 0.2, 0.3]).astype(dtype) for dtype in dtypes)
+    encoder = TableEncoder("tree", kinds={"c": "category"}).fit(table)
+    assert_array_equal(encoder.transform(new_table)[:, 0], [0, 1, 2])
+
+
 def test_one_stray_date_does_not_change_the_order_of_the_others():
     dates = pd.date_range("2024-01-01", periods=90)
     table = make_table([*dates.strftime("%d/%m/%Y"), "01/31/2024"])
@@ -257,6 +271,19 @@ def test_an_invalid_cell_is_not_stored(cells):
     saved = pickle.dumps(encoder)
     assert b"private" not in saved
     assert len(saved) < 5000
+
+
+def test_many_distinct_invalid_cells_leave_a_rating_numeric():
+    cells = [*"12345" * 60, *(f"private {letter}" for letter in "abcdefghij")]
+    with pytest.warns(UserWarning, match="except for 11 cells"):
+        encoder = TableEncoder().fit(make_table([*cells, "1" + " " * 8000 + "x"]))
+    assert encoder.kinds_ == {"c": "number"}
+    assert b"private" not in pickle.dumps(encoder)
+
+
+def test_hexadecimal_ids_do_not_overflow():
+    table = make_table(f"{index}e{index % 99}fa-{index}" for index in range(1, 200))
+    assert not np.isinf(TableEncoder("tree").fit_transform(table)).any()
 
 
 def test_loading_a_file_of_release_0_2_drops_its_invalid_cells():
