@@ -53,6 +53,11 @@ def make_data():
         name=[f"{c} model {i % 97}" for c, i in zip(city, index, strict=True)],
         empty=None,
     )
+    tables["panel"] = tables["as read"].assign(
+        store=[f"store {i % 14}" for i in index],
+        hours=[("4 or less", "5 hours", "10 or more")[i % 3] for i in index],
+        serial=10**9 + index % 20,
+    )
     return tables, np.expm1(log_y).to_numpy()
 
 
@@ -69,7 +74,14 @@ def build_objects():
     board = rt.compare_models(tables["text"][few], y[few], cv=2, random_state=0)
     updated = rt.CalibratedLogRegressor(linear, cv=rt.GroupTimeSeriesSplit())
     updated.fit(X[:500], y[:500], groups=np.arange(500) // 20)
+    panel = tables["panel"]
+    grouped = rt.CalibratedLogRegressor(clone(default), by="store", random_state=0)
+    grouped.fit(panel[:600], y[:600]).update(panel[600:], 1.2 * y[600:])
     return {
+        "grouped": grouped,
+        "panel_encoder": rt.TableEncoder().fit(panel, y),
+        "ridges": [board.get_estimator(f"ridge, {b}") for b in ("splines", "kernel")],
+        "explanation": rt.explain_predictions(grouped, panel[:3]),
         "encoded": clone(default).fit(table, y),
         "encoder": rt.TableEncoder().fit(table, y),
         "updated": updated.update(X[500:], 1.2 * y[500:]),
@@ -122,6 +134,19 @@ def compute_outputs(objects):
             "updated_mean": objects["updated"].predict_mean(X),
             "updated_interval": objects["updated"].predict_interval(X),
             "groups": [group.rmsle for group in objects["groups"].by_group],
+        }
+    if "grouped" in objects:  # From release 0.3.
+        panel, grouped = tables["panel"][::60], objects["grouped"]
+        unseen = panel.assign(store="new", day="01/01/2030", a=np.nan)
+        outputs |= {
+            "grouped_interval": grouped.predict_interval(panel),
+            "grouped_total": grouped.predict_total(panel),
+            "grouped_unseen": grouped.predict_mean(unseen),
+            "panel_encoder": objects["panel_encoder"].transform(unseen),
+            "ridges": [
+                model.predict(tables["text"][:12]) for model in objects["ridges"]
+            ],
+            "factors": objects["explanation"].factors,
         }
     return {name: np.asarray(value).tolist() for name, value in outputs.items()}
 

@@ -27,7 +27,9 @@ def load_objects(path):
 
 @pytest.fixture(
     scope="module",
-    params=["0.1/{}.pickle", "0.1/{}.skops", "0.2/{}.pickle", "0.2/{}.skops"],
+    params=[
+        f"{r}/{{}}.{s}" for r in ("0.1", "0.2", "0.3") for s in ("pickle", "skops")
+    ],
 )
 def path(request):
     path = DIRECTORY / request.param.format(get_environment_name())
@@ -52,7 +54,7 @@ def test_results_print_and_plot(path):
         assert "RMSLE" in str(objects[name])
         assert np.ravel(objects[name].plot())[0].has_data()
     plt.close("all")
-    row_count = {"0.1": 13, "0.2": 12}[path.parent.name]
+    row_count = {"0.1": 13, "0.2": 12, "0.3": 10}[path.parent.name]
     assert len(objects["leaderboard"].to_frame()) == row_count
 
 
@@ -66,8 +68,8 @@ def test_a_loaded_calibrator_can_be_updated(path):
 def test_estimators_clone_and_refit(path):
     objects = load_objects(path)
     tables, y = make_data()
-    # Release 0.2's leaderboard was fitted on fewer rows, to keep its file small.
-    rows = slice({"0.1": None, "0.2": 60}[path.parent.name])
+    # Later leaderboards were fitted on fewer rows, to keep their files small.
+    rows = slice(None if path.parent.name == "0.1" else 60)
     winner, X = objects["leaderboard"].best_estimator_, tables["text"]
     assert type(winner).__name__ in repr(winner)
     # A kernel ridge no longer centers on its training rows, so it fits them less
