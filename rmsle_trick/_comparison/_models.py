@@ -95,7 +95,7 @@ class ModelCandidate(NamedTuple):
 def create_default_models(
     X: Features, row_count: int, kinds: Kinds, time_limit: float, seed: Seed
 ) -> list[ModelCandidate]:
-    """Return raw-target models whose errors differ, by falling value per second."""
+    """Return models whose errors differ, by falling value per second."""
     if isinstance(seed, np.random.RandomState):
         seed = seed.randint(2**31 - 1)  # A booster can pause only with an integer seed.
     is_sparse = sparse.issparse(X)
@@ -133,8 +133,13 @@ def create_default_models(
     if is_sparse:
         models = [ModelCandidate("ridge", "raw", Ridge()), *models]
     else:
-        models = [create_ridge("splines"), *models, create_ridge("kernel")]
-    return [model._replace(is_sampled=is_large) for model in models]
+        kernel = create_ridge("kernel")
+        if is_large:  # Even on a sample, its raw target costs too much time.
+            kernel = kernel._replace(
+                target="log", model=LogTargetRegressor(kernel.model)
+            )
+        models = [create_ridge("splines"), *models, kernel]
+    return [m._replace(is_sampled=is_large and m.target == "raw") for m in models]
 
 
 def prepare_user_models(
