@@ -30,7 +30,9 @@ _KERNEL_BLOCK_ROWS = 128
 _JITTER = 1e-6
 # The scale of the linear features, which sets their penalty relative to the basis.
 _LINEAR_SCALES = {"splines": 0.3, "kernel": 0.05}
-_ALPHAS = np.logspace(-3, 3, 13)
+# The penalties to try. With less, the splines of a date and of its day of the year
+# take large opposite coefficients, which no longer cancel on later dates.
+_ALPHAS = {"splines": np.logspace(-1, 3, 9), "kernel": np.logspace(-3, 3, 13)}
 # The bounds of predictions are rounded outwards to about this many steps of the range.
 _RANGE_STEPS = 128
 
@@ -72,7 +74,7 @@ class ExpandedRidge(RegressorMixin, BaseEstimator):
             self.columns_ = order[: np.clip(count, 1, _MAX_SPLINE_COLUMNS)]
             self.basis_ = SplineBasis().fit(features[:, self.columns_])
         self.coef_, self.intercept_ = _fit_ridge(
-            self._expand_features(features), targets, weights
+            self._expand_features(features), targets, weights, _ALPHAS[self.basis]
         )
         return self
 
@@ -121,7 +123,7 @@ class KernelBasis:
         for _ in range(_SCALE_ROUNDS):
             self._fit_centers(sample, scales, _SCALE_CENTERS)
             expanded = np.hstack([linear_scale * sample, self.transform(sample)])
-            coefficients, _ = _fit_ridge(expanded, targets, weights)
+            coefficients, _ = _fit_ridge(expanded, targets, weights, _ALPHAS["kernel"])
             linear, kernel = np.split(coefficients, [X.shape[1]])
             scaled = sample * self.scales
             decays = np.exp(-_compute_distances(scaled, self.centers))
@@ -172,7 +174,7 @@ def _compress_tails(features: FloatArray) -> FloatArray:
 
 
 def _fit_ridge(
-    X: FloatArray, y: FloatArray, weights: FloatArray
+    X: FloatArray, y: FloatArray, weights: FloatArray, alphas: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Return the coefficients and intercept at the best penalty by generalized CV.
 
@@ -186,9 +188,9 @@ def _fit_ridge(
     if is_wide:  # Convert to the eigenvectors of X.T @ X.
         vectors = X.T @ vectors / np.sqrt(eigenvalues.clip(_JITTER))
     moments = vectors.T @ (X.T @ Y)
-    shrunk = eigenvalues.clip(0) + _ALPHAS[:, None]
-    explained = ((shrunk + _ALPHAS[:, None]) / shrunk**2) @ (moments**2).sum(axis=1)
-    residual_freedom = len(y) - 1 - (1 - _ALPHAS[:, None] / shrunk).sum(axis=1)
+    shrunk = eigenvalues.clip(0) + alphas[:, None]
+    explained = ((shrunk + alphas[:, None]) / shrunk**2) @ (moments**2).sum(axis=1)
+    residual_freedom = len(y) - 1 - (1 - alphas[:, None] / shrunk).sum(axis=1)
     errors = ((Y**2).sum() - explained) / residual_freedom.clip(_JITTER) ** 2
     coefficients = vectors @ (moments / shrunk[errors.argmin(), :, None])
     coefficients = coefficients.reshape(-1, *y.shape[1:])

@@ -41,6 +41,7 @@ from rmsle_trick import (
     rmsle,
     rmsle_scorer,
 )
+from rmsle_trick._comparison._ridge import ExpandedRidge
 
 
 def test_scores_are_those_of_cross_val_score(regression_data):
@@ -464,3 +465,18 @@ def test_a_table_that_no_model_takes_is_refused(regression_data, time_limit):
     X = pd.DataFrame(regression_data[0], columns=["a", "a", "b"])
     with pytest.raises(ValueError, match="several columns named 'a'"):
         compare_models(X, regression_data[1], time_limit=time_limit)
+
+
+def test_the_splines_hold_on_dates_after_one_year(data_directory):
+    table = pd.read_csv(data_directory / "bike_hour.csv").sample(3000, random_state=0)
+    is_first_year = table["dteday"] < "2012-01-05"
+    train, test = table[is_first_year], table[~is_first_year]
+    scores = []
+    for dates in (["dteday"], []):
+        columns = ["hr", "temp", "hum", "workingday", *dates]
+        model = LogTargetRegressor(ExpandedRidge("splines", random_state=0))
+        pipeline = make_pipeline(TableEncoder(), model).fit(
+            train[columns], train["cnt"]
+        )
+        scores.append(rmsle(test["cnt"], pipeline.predict(test[columns])))
+    assert scores[0] < 1.25 * scores[1]
