@@ -79,9 +79,9 @@ def build_objects():
     grouped.fit(panel[:600], y[:600]).update(panel[600:], 1.2 * y[600:])
     return {
         "grouped": grouped,
+        "blend": board.get_estimator("blend"),
         "panel_encoder": rt.TableEncoder().fit(panel, y),
         "ridges": [board.get_estimator(f"ridge, {b}") for b in ("splines", "kernel")],
-        "explanation": rt.explain_predictions(grouped, panel[:3]),
         "encoded": clone(default).fit(table, y),
         "encoder": rt.TableEncoder().fit(table, y),
         "updated": updated.update(X[500:], 1.2 * y[500:]),
@@ -127,10 +127,11 @@ def compute_outputs(objects):
     }
     if "encoded" in objects:  # From release 0.2.
         table = tables["as read"][:12]
+        blend = objects["blend"] if "blend" in objects else board.get_estimator("blend")
         outputs |= {
             "encoded": objects["encoded"].predict(table),
             "encoder": objects["encoder"].transform(table),
-            "blend": board.get_estimator("blend").predict(tables["text"][:12]),
+            "blend": blend.predict(tables["text"][:12]),
             "updated_mean": objects["updated"].predict_mean(X),
             "updated_interval": objects["updated"].predict_interval(X),
             "groups": [group.rmsle for group in objects["groups"].by_group],
@@ -146,7 +147,6 @@ def compute_outputs(objects):
             "ridges": [
                 model.predict(tables["text"][:12]) for model in objects["ridges"]
             ],
-            "factors": objects["explanation"].factors,
         }
     return {name: np.asarray(value).tolist() for name, value in outputs.items()}
 
