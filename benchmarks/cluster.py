@@ -1,4 +1,4 @@
-"""Score 200M rows on small workers, and fit 20M against a manually logged target."""
+"""Score 200M rows on small workers, and fit 20M against a manual log of the target."""
 
 import os
 from functools import partial

@@ -12,6 +12,10 @@ from .._tables._columns import Column, factorize_column
 from .._tables._dates import DateEncoder
 from ._groups import MIN_GROUP_ROWS
 
+# At most this share of the rows can be mistyped dates or placeholders, if a gap of
+# this share of the time before them sets them apart. They are not the last time.
+_OUTLIER_SHARE, _OUTLIER_GAP = 0.02, 0.25
+
 
 class _TrainingColumn:
     """Finds a column again by name or, if either X has no names, by index."""
@@ -38,8 +42,8 @@ class GroupColumn(_TrainingColumn):
         if not isinstance(by, Hashable) or by not in names:
             found = repr(by) if isinstance(by, Hashable) else type(by).__name__
             raise ValueError(
-                "by must be the name of one column of X, or its index in an array, "
-                f"such as {names[0]!r}; got {found}."
+                f"by must be one column of X, such as {names[0]!r}: a name or, for an "
+                f"array, an index; got {found}."
             )
         super().__init__(X, by)
         column = factorize_column(self.read_column(X))
@@ -62,17 +66,15 @@ class TimeColumn(_TrainingColumn):
     def __init__(self, X: Features, name: Hashable, dates: DateEncoder | None) -> None:
         super().__init__(X, name)
         self.dates = dates
-        self.last_time = float(np.fmax.reduce(self.read_times(X)))
+        times = self.read_times(X)
+        self.last_time = (
+            float(np.nanmax(times)) if dates is None else _find_last_date(times)
+        )
 
     def read_times(self, X: Features) -> FloatArray:
         """Return numbers that rise with time, and NaN for missing values."""
         column = self.read_column(X)
-        if self.dates is not None:
-            return self.dates.read_times(column)
-        if column.storage == "number":
-            return column.values.astype(np.float64)
-        numbers = pd.to_numeric([*column.labels, None], errors="coerce")
-        return numbers[column.values]
+        return self.dates.read_times(column) if self.dates else _read_numbers(column)
 
 
 def find_time_column(X: Features) -> TimeColumn | None:
@@ -92,9 +94,29 @@ def find_time_column(X: Features) -> TimeColumn | None:
             times = date_readers[name].read_times(column)
             if np.fmin.reduce(times) < np.fmax.reduce(times):
                 ranks[name] = True, float(np.nanmedian(times))
-        elif column.storage == "number":
-            earlier, later = column.values[:-1], column.values[1:]
+        elif column.storage in ("number", "text", "category"):
+            times = _read_numbers(column)
+            times = times[~np.isnan(times)]
+            # Labels of which only a few are numbers do not order the rows.
+            if 2 * len(times) <= len(column.values):
+                continue
+            earlier, later = times[:-1], times[1:]
             if (earlier <= later).all() and (earlier < later).any():
                 ranks[name] = False, int((earlier < later).sum())
     name = max(ranks, key=ranks.__getitem__, default=None)
     return TimeColumn(X, name, date_readers.get(name)) if ranks else None
+
+
+def _read_numbers(column: Column) -> FloatArray:
+    if column.storage == "number":
+        return column.values.astype(np.float64, copy=False)
+    numbers = pd.to_numeric(np.array([*column.labels, None], object), errors="coerce")
+    return numbers.astype(np.float64)[column.values]
+
+
+def _find_last_date(times: FloatArray) -> float:
+    ordered = np.sort(times[~np.isnan(times)])
+    count = int(_OUTLIER_SHARE * len(ordered))
+    latest = ordered[-1 - count :]
+    is_gap = np.diff(latest) > _OUTLIER_GAP * (latest[:-1] - ordered[count])
+    return float(latest[np.append(is_gap, True).argmax()])

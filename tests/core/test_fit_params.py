@@ -1,4 +1,4 @@
-"""Each booster, wrapped, against the same booster with everything logged manually."""
+"""Each booster, wrapped, against the same booster with every log taken manually."""
 
 from pathlib import Path
 

@@ -291,9 +291,9 @@ def test_score_is_r2(regression_data, weights):
 def test_log_target_lowers_rmsle(regression_data, inner):
     X, y = regression_data
     y = y * np.random.default_rng(0).lognormal(0, 1, len(y))
-    logged = LogTargetRegressor(inner).fit(X[:300], y[:300]).predict(X[300:])
+    wrapped = LogTargetRegressor(inner).fit(X[:300], y[:300]).predict(X[300:])
     raw = clone(inner).fit(X[:300], y[:300]).predict(X[300:])
-    assert rmsle(y[300:], logged) < rmsle(y[300:], raw)
+    assert rmsle(y[300:], wrapped) < rmsle(y[300:], raw)
 
 
 def test_import_loads_no_heavy_library():

@@ -158,7 +158,7 @@ def test_an_array_takes_the_index_of_the_column():
 @pytest.mark.parametrize("by", ["shop", 0, ["store"], np.arange(100)], ids=type)
 def test_by_must_name_one_column(by):
     with pytest.raises(
-        ValueError, match=r"by must be the name .* such as 'store'; got"
+        ValueError, match=r"by must be one column .* such as 'store': .* got"
     ):
         CalibratedLogRegressor(CONSTANT, by=by).fit(*draw_stores(0, 5))
 

@@ -129,3 +129,21 @@ def test_random_rows_of_a_table_sorted_by_city_get_shuffled_errors():
     model = CalibratedLogRegressor(random_state=0).fit(train[columns], train["sales"])
     low, high = model.predict_interval(test[columns]).T
     assert np.median(high / low) < 1.7
+
+
+@pytest.mark.parametrize("typo", ["2042-01-05", "9999-12-31"])
+def test_a_mistyped_date_is_not_the_last_time(typo):
+    X = pd.DataFrame({"date": DATES.strftime("%Y-%m-%d")})
+    expected = fit_constant(X[:500], Y[:500]).predict_interval(X[-1:])
+    X.loc[5, "date"] = typo
+    model = fit_constant(X[:500], Y[:500])
+    assert_allclose(model.predict_interval(X[-1:]), expected, rtol=0.02)
+    assert model.predict_interval(X[:1])[0, 0] < expected[0, 0] / 1.2
+
+
+@pytest.mark.parametrize("dtype", [float, "string", "category"])
+def test_a_numeric_time_may_have_blanks_or_be_labels(dtype):
+    X = pd.DataFrame({"day": DAYS})
+    expected = fit_constant(X).predict_interval(X[-1:])
+    X = X.mask(X.index.to_frame(name="day") == 5).astype(dtype)
+    assert_allclose(fit_constant(X).predict_interval(X[-1:]), expected, rtol=0.02)
