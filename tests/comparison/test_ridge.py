@@ -8,11 +8,12 @@ from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import SplineTransformer
 
 from rmsle_trick._comparison._ridge import (
-    _ALPHAS,
     ExpandedRidge,
     SplineBasis,
     _fit_ridge,
 )
+
+ALPHAS = np.logspace(-3, 3, 13)
 
 
 @pytest.mark.parametrize("row_count", [6, 40, 300])
@@ -53,8 +54,8 @@ def test_the_solver_matches_ridge_at_the_best_penalty(shape):
         hat = Ridge(alpha).fit(X, np.eye(len(X))).predict(X)
         return np.sum((y - hat @ y) ** 2) / (len(X) - np.trace(hat)) ** 2
 
-    expected = Ridge(min(_ALPHAS, key=compute_generalized_error)).fit(X, y)
-    coefficients, intercept = _fit_ridge(X, y, np.ones(len(X)))
+    expected = Ridge(min(ALPHAS, key=compute_generalized_error)).fit(X, y)
+    coefficients, intercept = _fit_ridge(X, y, np.ones(len(X)), ALPHAS)
     assert_allclose(X @ coefficients + intercept, expected.predict(X), atol=1e-6)
 
 
