@@ -323,7 +323,7 @@ class LogTargetRegressor(LogScaleRegressor):
             state.setdefault("target_sketch_", None)
             if state["max_prediction_"] is None:
                 state["max_prediction_"] = np.inf
-        super().__setstate__({"kinds": None, **state})
+        super().__setstate__(state)
 
     def _prepare_tables(
         self, regressor: BaseEstimator, inputs: FitInputs

@@ -8,9 +8,9 @@ import pandas as pd
 from .._core._typing import Features, FloatArray, IndexArray
 from .._core._validation._arrays import is_table
 from .._tables import CategoryEncoder, find_date_readers, get_column_readers
+from .._tables._base import MIN_LEVEL_ROWS
 from .._tables._columns import Column, factorize_column
 from .._tables._dates import DateEncoder
-from ._groups import MIN_GROUP_ROWS
 
 # At most this share of the rows can be mistyped dates or placeholders, if a gap of
 # this share of the time before them sets them apart. They are not the last time.
@@ -48,7 +48,7 @@ class GroupColumn(_TrainingColumn):
         super().__init__(X, by)
         column = factorize_column(self.read_column(X))
         codes = CategoryEncoder().fit_levels(column).find_codes(column).clip(-1)
-        is_kept = (codes >= 0) & (np.bincount(codes + 1)[codes + 1] >= MIN_GROUP_ROWS)
+        is_kept = (codes >= 0) & (np.bincount(codes + 1)[codes + 1] >= MIN_LEVEL_ROWS)
         values, indices = pd.factorize(column.values[is_kept])
         kept = Column(by, "text", values, [column.labels[i] for i in indices])
         self.encoder = CategoryEncoder().fit_levels(kept)

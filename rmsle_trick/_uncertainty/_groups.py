@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core._typing import FloatArray, IndexArray
+from .._tables._base import MIN_LEVEL_ROWS
 from ._held_out import HeldOut
 from ._residuals import Tables
 
-# A statistic of fewer rows would disclose their targets, so none is stored.
-MIN_GROUP_ROWS = 5
 # A group of this many rows has its scales shrunk halfway towards all rows.
 _PRIOR_ROWS = 30
 # The same count for levels and means is fitted, between these bounds.
@@ -41,7 +40,7 @@ class GroupedRows:
     """Sums by group, with weights that add up to its effective number of rows."""
 
     def __init__(
-        self, held_out: HeldOut, group_count: int, min_rows: int = MIN_GROUP_ROWS
+        self, held_out: HeldOut, group_count: int, min_rows: int = MIN_LEVEL_ROWS
     ) -> None:
         self.size, self.folds = group_count + 1, held_out.folds
         self.groups = held_out.groups % self.size
