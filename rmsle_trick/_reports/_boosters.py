@@ -22,19 +22,14 @@ def compute_tree_contributions(model: BaseEstimator, X: Features) -> FloatArray:
     if package == "lightgbm":
         values = model.predict(X, pred_contrib=True)
     elif package == "catboost":
-        values = model.get_feature_importance(
-            build_prediction_pool(model, X), "ShapValues"
-        )
+        pool = build_prediction_pool(model, X)
+        values = model.get_feature_importance(pool, "ShapValues")
     else:
         from xgboost import DMatrix
 
-        booster = model.get_booster()
         matrix = DMatrix(X, missing=model.missing, enable_categorical=True)
-        round_count = getattr(model, "best_iteration", -1) + 1  # 0 means all rounds.
-        values = booster.predict(
-            matrix,
-            pred_contribs=True,
-            iteration_range=(0, round_count),
-            validate_features=False,
+        rounds = 0, getattr(model, "best_iteration", -1) + 1  # (0, 0) means all.
+        values = model.get_booster().predict(
+            matrix, pred_contribs=True, iteration_range=rounds, validate_features=False
         )
     return np.asarray(values.toarray() if sparse.issparse(values) else values, float)

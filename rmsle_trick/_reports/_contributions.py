@@ -1,7 +1,6 @@
 """Split one member's log prediction into a term per column of X, and a baseline."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple, cast
 
 import narwhals.stable.v2 as nw
@@ -49,9 +48,8 @@ class ExactExplainer(NamedTuple):
         if has_tree_contributions(self.model):
             values = compute_tree_contributions(self.model, features)
         else:
-            values = (
-                _convert_to_dense(features).astype(float) * self.model.coef_.ravel()
-            )
+            coefficients = self.model.coef_.ravel()
+            values = _convert_to_dense(features).astype(float) * coefficients
             intercepts = np.resize(getattr(self.model, "intercept_", 0), len(values))
             values = np.column_stack([values, intercepts])
         terms = np.zeros((len(values), self.column_count + 1))
@@ -72,10 +70,8 @@ def find_exact_explainer(
     wrapper = member.estimator
     if not isinstance(wrapper, LogTargetRegressor):
         return None
-    model, encoders = (
-        get_final_estimator(wrapper.regressor_),
-        filter(None, [wrapper.encoder_]),
-    )
+    model = get_final_estimator(wrapper.regressor_)
+    encoders = [] if wrapper.encoder_ is None else [wrapper.encoder_]
     steps = *member.steps, *encoders, *iter_preprocessors(wrapper.regressor_)
     sources = _trace_sources(steps, columns)
     is_linear = np.size(getattr(model, "coef_", ())) == len(sources or ())
@@ -111,25 +107,24 @@ def sample_terms(
         rows = row_numbers.astype(np.intp)[:, sources]
         if isinstance(table, np.ndarray):
             return member.predict_logs(np.take_along_axis(table, rows, 0))
-        cells = {
-            name: table[name].array[r] for name, r in zip(table, rows.T, strict=True)
-        }
+        cells = {name: table[name].array[rows[:, i]] for i, name in enumerate(table)}
         return member.predict_logs(pd.DataFrame(cells))
 
     numbers = np.outer(np.arange(len(table)), np.ones(len(columns)))
     reference_rows, rows = np.split(numbers, [get_row_count(reference) or 0])
     count = _PERMUTATION_COUNT * (2 * len(columns) + 1)
-    with _fix_global_seed():  # Its constructor seeds NumPy too.
+    terms, user_state = [], np.random.get_state()  # noqa: NPY002
+    try:
         explainer = shap.PermutationExplainer(predict_mixed_rows, reference_rows)
-    terms = np.empty((len(rows), len(columns) + 1))
-    for index, row in enumerate(rows):
-        # Any warnings would be about mixed rows, which are not the user's.
-        with _fix_global_seed(), record_warnings():
-            result = explainer(
-                row[None], max_evals=count, batch_size=count, silent=True
-            )
-        terms[index] = np.append(result.values, result.base_values)
-    return terms
+        for row in rows[:, None]:
+            # shap draws from the global generator. Give each row the same permutations.
+            np.random.seed(0)  # noqa: NPY002
+            with record_warnings():  # They would be about mixed rows, not the user's.
+                result = explainer(row, max_evals=count, batch_size=count, silent=True)
+            terms.append(np.append(result.values, result.base_values))
+    finally:
+        np.random.set_state(user_state)  # noqa: NPY002
+    return np.array(terms)
 
 
 def _trace_sources(
@@ -137,10 +132,8 @@ def _trace_sources(
 ) -> list[int] | None:
     """Like `trace_columns`, but distrust the names of steps that can mix columns."""
     for _, step in iter_nested_params(list(steps)):
-        is_opaque = isinstance(step, FunctionTransformer) and not isinstance(
-            step.func, np.ufunc | None
-        )
-        if is_opaque or isinstance(step, Normalizer):
+        function = step.func if isinstance(step, FunctionTransformer) else None
+        if isinstance(step, Normalizer) or not isinstance(function, np.ufunc | None):
             return None
     return trace_columns(steps, columns)
 
@@ -160,14 +153,3 @@ def _concatenate_rows(tables: list[Features]) -> pd.DataFrame | NDArray:
 
 def _convert_to_dense(X: Features) -> NDArray:
     return sparse.csr_matrix(X).toarray() if sparse.issparse(X) else np.asarray(X)
-
-
-@contextmanager
-def _fix_global_seed() -> Iterator[None]:
-    """Give shap the same permutations for any row, and restore the user's state."""
-    state = np.random.get_state()  # noqa: NPY002
-    np.random.seed(0)  # noqa: NPY002
-    try:
-        yield
-    finally:
-        np.random.set_state(state)  # noqa: NPY002

@@ -1,8 +1,7 @@
 """rmsle_mape_curve."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
 # Normal draws beyond this many standard deviations add nothing in float64.
 _MAX_Z = 8.0
 _MAX_LEVEL = 10
+_LEVEL_STEPS = {"normal": 0.01, "lognormal": 0.02}
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(128)
 # Below and above log2 of every positive float64.
 _MIN_EXPONENT, _MAX_EXPONENT = -1075, 1024
 
@@ -60,7 +61,7 @@ class ErrorCurve:
         return _plots.plot_curve(self, ax)
 
     def __repr__(self) -> str:
-        return _text.format_curve(self)
+        return _text.format_text(_text.describe_curve(self))
 
 
 def rmsle_mape_curve(
@@ -95,16 +96,22 @@ def rmsle_mape_curve(
     >>> round(rmsle_mape_curve([1000, 5000]).at(0.1), 2)
     0.08
     """
-    if not isinstance(noise, str) or noise not in _NOISES:
+    if not isinstance(noise, str) or noise not in _LEVEL_STEPS:
         raise ValueError(f'noise must be "normal" or "lognormal"; got {noise!r}.')
-    model = _NOISES[noise]
-    sizes = np.arange(100) * model.step if levels is None else _check_levels(levels)
+    levels = np.arange(100) * _LEVEL_STEPS[noise] if levels is None else levels
+    sizes = _check_levels(levels)
     targets, shares = _group_targets(y)
-    squared = [
-        shares @ _compute_log_errors(targets, ratios) ** 2 @ probabilities
-        for ratios, probabilities in map(model.ratios, sizes)
-    ]
-    arrays = sizes, np.sqrt(squared), model.relative_error(sizes)
+    losses = []
+    for size in sizes:
+        ratios, probabilities = _compute_ratios(noise, size)
+        log_errors = _compute_log_errors(targets, ratios)
+        losses.append(shares @ log_errors**2 @ probabilities)
+    # The mean of |ratio - 1|, which is both MAPE and WAPE whatever the targets.
+    if noise == "normal":
+        errors = sizes * np.sqrt(2 / np.pi)
+    else:
+        errors = 2 * erf(sizes / np.sqrt(8))
+    arrays = sizes, np.sqrt(losses), errors
     for array in arrays:
         array.flags.writeable = False
     return ErrorCurve(*arrays, "mape" if targets[0] else "wape", noise)
@@ -112,10 +119,8 @@ def rmsle_mape_curve(
 
 def _check_levels(levels: ArrayLike) -> FloatArray:
     sizes = np.array(levels, np.float64)
-    in_range = (
-        sizes.ndim == 1 and sizes.size and sizes[0] >= 0 and sizes[-1] <= _MAX_LEVEL
-    )
-    if not (in_range and (np.diff(sizes) > 0).all()):
+    is_rising = sizes.ndim == 1 and sizes.size and (np.diff(sizes) > 0).all()
+    if not (is_rising and sizes[0] >= 0 and sizes[-1] <= _MAX_LEVEL):
         raise ValueError(
             f"levels must be rising numbers between 0 and {_MAX_LEVEL}, such as "
             f"[0, 0.1, 0.2]; got {levels!r}."
@@ -151,45 +156,16 @@ def _compute_log_errors(targets: FloatArray, ratios: FloatArray) -> FloatArray:
     return np.where(far < -0.5, far, near)
 
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(128)
-_NODES, _WEIGHTS = (_NODES + 1) / 2, _WEIGHTS / 2
-
-
-def _compute_normal_density(z: FloatArray) -> FloatArray:
-    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
-
-
-def _compute_normal_ratios(level: float) -> tuple[FloatArray, FloatArray]:
+def _compute_ratios(noise: str, level: float) -> tuple[FloatArray, FloatArray]:
     """Return values of prediction / target, and the probability of each."""
-    start = -1 / max(level, 1 / _MAX_Z)
+    is_clipped = noise == "normal" and level > 1 / _MAX_Z
+    start = -1 / level if is_clipped else -_MAX_Z
     # Concentrate nodes near z = -1 / level, where log(1 + level * z) is singular.
-    z = start + (_MAX_Z - start) * _NODES**3
-    probabilities = (
-        _compute_normal_density(z) * (_MAX_Z - start) * 3 * _NODES**2 * _WEIGHTS
-    )
-    clipped = 0.0 if level > 1 / _MAX_Z else 1.0
-    return np.append(1 + level * z, clipped), np.append(probabilities, ndtr(start))
-
-
-def _compute_lognormal_ratios(level: float) -> tuple[FloatArray, FloatArray]:
-    z = _MAX_Z * (2 * _NODES - 1)
-    return np.exp(level * z - level**2 / 2), _compute_normal_density(
-        z
-    ) * 2 * _MAX_Z * _WEIGHTS
-
-
-class _NoiseModel(NamedTuple):
-    ratios: Callable[[float], tuple[FloatArray, FloatArray]]
-    # The mean of |ratio - 1|, which is both MAPE and WAPE whatever the targets.
-    relative_error: Callable[[FloatArray], FloatArray]
-    step: float
-
-
-_NOISES = {
-    "normal": _NoiseModel(
-        _compute_normal_ratios, lambda d: d * np.sqrt(2 / np.pi), 0.01
-    ),
-    "lognormal": _NoiseModel(
-        _compute_lognormal_ratios, lambda d: 2 * erf(d / np.sqrt(8)), 0.02
-    ),
-}
+    nodes = (_NODES + 1) / 2
+    z = start + (_MAX_Z - start) * nodes**3
+    widths = (_MAX_Z - start) * 3 * nodes**2 * _WEIGHTS / 2
+    probabilities = widths * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+    ratios = 1 + level * z if noise == "normal" else np.exp(level * z - level**2 / 2)
+    if is_clipped:
+        return np.append(ratios, 0), np.append(probabilities, ndtr(start))
+    return ratios, probabilities

@@ -13,7 +13,7 @@ from .._core._typing import FloatArray
 from .._core._validation._arrays import check_single_output
 from . import _plots, _text
 from ._groups import GroupError, compute_group_errors
-from ._statistics import BlockScanner, ErrorStatistics
+from ._statistics import ErrorStatistics, WeightedRows
 
 if TYPE_CHECKING:
     from ._plots import AxesOrPair
@@ -84,10 +84,10 @@ class ErrorReport:
         return pd.DataFrame(list(self.by_group or self.by_size))
 
     def __repr__(self) -> str:
-        return _text.format_report(self)
+        return _text.format_text(_text.describe_report(self))
 
     def _repr_html_(self) -> str:
-        return _text.format_report_html(self)
+        return _text.format_html(_text.describe_report(self))
 
 
 def error_report(
@@ -123,54 +123,28 @@ def error_report(
     y, p, *weights = check_metric_inputs(y_true, y_pred, sample_weight)
     y, w = check_single_output(y, "y_true"), weights[0] if weights else None
     score = rmsle(y, p, sample_weight=w)
-    scanner = BlockScanner(y, p, w)
-    y_min, y_max, p_min, p_max = scanner.compute_extremes().tolist()
-    low, high = np.log1p([min(y_min, p_min), max(y_max, p_max)]).tolist()
-    high = high if high - low > 1e-9 * high else low + 1
-    edges = scanner.compute_band_edges(5, p_max)
-    statistics = scanner.compute_statistics(edges, low, high)
+    rows = WeightedRows(y, p, w)
+    statistics = ErrorStatistics(rows)
     with np.errstate(over="ignore"):
-        median, p90 = np.exp(
-            scanner.compute_error_quantiles(statistics.error_classes, [0.5, 0.9])
-        )
-    loss = statistics.loss.sum() or 1.0
+        median, p90 = np.exp(statistics.compute_error_quantiles([0.5, 0.9])).tolist()
+    _, _, actual, predicted = statistics.bands.sums.sum(axis=1).tolist()
+    loss = (statistics.over_loss + statistics.under_loss) or 1
+    lows, highs = statistics.band_starts.clip(0).tolist(), statistics.band_ends.tolist()
+    bands = statistics.bands.iter_figures()
     return ErrorReport(
         rmsle=score,
-        wape=wape(y, p, sample_weight=w) if y_max else None,
+        wape=wape(y, p, sample_weight=w) if actual else None,
         mape=mape(y, p, sample_weight=w) if y.min() else None,
-        median_factor=float(median),
-        p90_factor=float(p90),
-        total_bias=_compute_bias(statistics.predicted, statistics.actual),
-        zero_share=float(statistics.loss[:, 2:].sum() / loss),
-        over_share=float(statistics.loss[:, 1::2].sum() / loss),
-        under_share=float(statistics.loss[:, ::2].sum() / loss),
-        by_size=_build_bands(statistics, [*edges.tolist(), p_max]),
-        small_target_share=float(
-            statistics.small / (statistics.weight[:, :2].sum() or 1.0)
-        ),
+        median_factor=median,
+        p90_factor=p90,
+        total_bias=predicted / actual - 1 if actual else None,
+        zero_share=statistics.zero_loss / loss,
+        over_share=statistics.over_loss / loss,
+        under_share=statistics.under_loss / loss,
+        by_size=tuple(SizeBand(lows[i], highs[i], *figures) for i, figures in bands),
+        small_target_share=statistics.small_weight / (statistics.nonzero_weight or 1),
         n_rows=int(statistics.cells.sum()),
         _cells=statistics.cells,
-        _log_range=(low, high),
-        by_group=() if by is None else compute_group_errors(by, y, p, w),
-    )
-
-
-def _compute_bias(predicted: FloatArray, actual: FloatArray) -> float | None:
-    return float(predicted.sum() / actual.sum() - 1) if actual.any() else None
-
-
-def _build_bands(
-    statistics: ErrorStatistics, ends: list[float]
-) -> tuple[SizeBand, ...]:
-    weight, loss = statistics.weight.sum(axis=1), statistics.loss.sum(axis=1)
-    return tuple(
-        SizeBand(
-            low=max(0.0, float(statistics.min_predictions[i])),
-            high=ends[i],
-            row_share=float(weight[i] / weight.sum()),
-            rmsle=float(np.sqrt(loss[i] / weight[i])),
-            error_share=float(loss[i] / (loss.sum() or 1.0)),
-            total_bias=_compute_bias(statistics.predicted[i], statistics.actual[i]),
-        )
-        for i in np.flatnonzero(weight)
+        _log_range=statistics.log_range,
+        by_group=() if by is None else compute_group_errors(by, rows),
     )

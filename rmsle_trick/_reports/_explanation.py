@@ -3,14 +3,12 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from textwrap import fill
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._core._display import format_html_paragraph, format_html_table, format_text_table
 from .._core._typing import Features, FloatArray, Regressor
 from .._core._utils import deduplicate_warnings
 from .._core._validation._arrays import check_not_dask, is_table
@@ -19,7 +17,7 @@ from .._tables import get_column_readers
 from . import _plots, _text
 from ._boosters import has_tree_contributions
 from ._contributions import find_exact_explainer, sample_terms
-from ._members import Member, iter_members
+from ._members import Member, list_members
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,12 +56,10 @@ class Explanation:
         return _plots.plot_explanation(self, ax)
 
     def __repr__(self) -> str:
-        sentence, cells = _text.format_explanation(self)
-        return f"{fill(sentence, 79)}\n\n{format_text_table(cells)}"
+        return _text.format_text(_text.describe_explanation(self))
 
     def _repr_html_(self) -> str:
-        sentence, cells = _text.format_explanation(self)
-        return format_html_paragraph(sentence) + format_html_table(cells)
+        return _text.format_html(_text.describe_explanation(self))
 
 
 def explain_predictions(
@@ -99,12 +95,7 @@ def explain_predictions(
     >>> round(explanation.baseline), round(float(explanation.factors.iloc[0, 0]), 2)
     (199, 2.0)
     """
-    members = list(iter_members(model))
-    if not all(member.is_log_model for member in members):
-        raise TypeError(
-            "model must be a LogTargetRegressor or a LogBlendRegressor, or end in one; "
-            f"got {type(members[0].estimator).__name__}. Wrap that model first."
-        )
+    members = list_members(model)
     row_count, columns = _check_table(X, "X")
     if background is not None:
         _check_table(background, "background")
@@ -124,11 +115,8 @@ def explain_predictions(
     factors.flags.writeable = importances.flags.writeable = False
     index = X.index if isinstance(X, pd.DataFrame) else None
     frame = pd.DataFrame(factors, index, columns, copy=False)
-    return Explanation(
-        math.expm1(log_baseline),
-        frame,
-        pd.Series(importances, frame.columns[order], copy=False),
-    )
+    series = pd.Series(importances, frame.columns[order], copy=False)
+    return Explanation(math.expm1(log_baseline), frame, series)
 
 
 def _check_table(X: Features, name: str) -> tuple[int, list[Hashable]]:
@@ -156,9 +144,8 @@ def _build_explainer(
     sample = sample_rows(X, _MIN_REFERENCE_ROWS)
     _predict_logs(members, sample)  # The model's own checks of X come first.
     explainers = [find_exact_explainer(member, columns, sample) for member in members]
-    if background is None and not all(
-        e and has_tree_contributions(e.model) for e in explainers
-    ):
+    are_boosters = all(e and has_tree_contributions(e.model) for e in explainers)
+    if background is None and not are_boosters:
         if (get_row_count(X) or 0) < _MIN_REFERENCE_ROWS:
             raise ValueError(
                 "This model is explained against reference rows, and X has fewer than "
@@ -171,15 +158,11 @@ def _build_explainer(
         masks = _select_rows(members, reference, _MASK_SIZE)
 
     def compute_terms(rows: Features) -> FloatArray:
-        total = np.zeros(())
-        for member, exact in zip(members, explainers, strict=True):
-            terms = (
-                exact.compute_terms(rows)
-                if exact
-                else sample_terms(member, columns, masks, rows)
-            )
-            total = total + member.weight * terms
-        return total
+        terms = [
+            e.compute_terms(rows) if e else sample_terms(member, columns, masks, rows)
+            for member, e in zip(members, explainers, strict=True)
+        ]
+        return np.average(terms, axis=0, weights=[m.weight for m in members])
 
     if reference is None:
         return compute_terms
@@ -189,9 +172,7 @@ def _build_explainer(
 
 
 def _predict_logs(members: list[Member], X: Features) -> FloatArray:
-    return np.sum(
-        [member.weight * member.predict_logs(X) for member in members], axis=0
-    )
+    return np.sum([m.weight * m.predict_logs(X) for m in members], axis=0)
 
 
 def _select_rows(members: list[Member], X: Features, count: int) -> Features:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_polars_series
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .._core._metrics import compute_log_errors
-from .._core._reduction import iter_blocks
 from .._core._validation._arrays import check_not_dask
+from ._statistics import ErrorSums, WeightedRows
 
 
 class GroupError(NamedTuple):
@@ -23,45 +23,23 @@ class GroupError(NamedTuple):
     total_bias: float | None  # None if the group's targets sum to 0
 
 
-def compute_group_errors(
-    by: ArrayLike, y: NDArray, p: NDArray, weights: NDArray | None
-) -> tuple[GroupError, ...]:
+def compute_group_errors(by: ArrayLike, rows: WeightedRows) -> tuple[GroupError, ...]:
     """Return the groups from the highest RMSLE to the lowest."""
     check_not_dask(by, "by")
     if is_polars_series(by):
         by = by.to_list()
     # The object dtype keeps integers beside a missing label exact.
     values = pd.Series(by, dtype=object) if isinstance(by, list) else by
-    if np.shape(values) not in (y.shape, (*y.shape, 1)):
+    shape, expected = np.shape(values), rows.y.shape
+    if shape not in (expected, (*expected, 1)):
         raise ValueError(
-            f"by must hold one label per row, shape {y.shape}; got shape "
-            f"{np.shape(values)}."
+            f"by must hold one label per row, shape {expected}; got shape {shape}."
         )
-    codes, uniques = pd.factorize(
-        pd.Series(values if np.ndim(values) == 1 else np.ravel(values))
-    )
+    codes, uniques = pd.factorize(pd.Series(np.ravel(values) if shape[1:] else values))
     labels = [None, *uniques.tolist()]
-    weights = np.broadcast_to(1.0, y.shape) if weights is None else weights
-    sums, max_weight = np.zeros((4, len(labels))), float(weights.max())
-    for actual, predicted, w, block_codes in iter_blocks(y, p, weights, codes):
-        shares, indices = w / max_weight / len(y), block_codes.astype(np.intp) + 1
-        losses = compute_log_errors(actual, predicted) ** 2
-        for total, terms in zip(
-            sums, (np.ones(1), losses, actual, predicted), strict=True
-        ):
-            np.add.at(total, indices, shares * terms)
-    total_weight, total_loss = sums[:2].sum(axis=1).tolist()
-    groups = [
-        GroupError(
-            label,
-            weight / total_weight,
-            (loss / weight) ** 0.5,
-            loss / (total_loss or 1),
-            predicted / actual - 1 if actual else None,
-        )
-        for label, (weight, loss, actual, predicted) in zip(
-            labels, sums.T.tolist(), strict=True
-        )
-        if weight
-    ]
-    return tuple(sorted(groups, key=lambda group: -group.rmsle))
+    groups = ErrorSums(len(labels))
+    for w, y, p, indices in rows.iter_blocks(codes):
+        subsets = indices.astype(np.intp) + 1
+        groups.add_rows(subsets, [w, y, p], compute_log_errors(y, p))
+    errors = (GroupError(labels[i], *figures) for i, figures in groups.iter_figures())
+    return tuple(sorted(errors, key=lambda group: -group.rmsle))

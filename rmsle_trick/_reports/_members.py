@@ -1,6 +1,5 @@
 """Take a fitted model apart, into members whose log predictions add up to its own."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +19,8 @@ class Member(NamedTuple):
     """An estimator that predicts in original units, behind fitted transformers."""
 
     estimator: BaseEstimator
-    steps: tuple[BaseEstimator, ...] = ()
-    weight: float = 1
-    is_log_model: bool = False  # Whether it is a wrapper, or part of a blend.
+    steps: tuple[BaseEstimator, ...]
+    weight: float
 
     def transform_features(self, X: Features) -> Features:
         for step in self.steps:
@@ -34,25 +32,28 @@ class Member(NamedTuple):
         return np.log1p(check_single_output(y_pred, "The model's prediction").clip(0))
 
 
-def iter_members(model: BaseEstimator, outer: Member | None = None) -> Iterator[Member]:
-    """Look inside Pipelines, searches, calibrators and blends, from `outer` inwards."""
-    outer = outer or Member(model)
+def list_members(model: BaseEstimator, is_in_blend: bool = False) -> list[Member]:
+    """Look inside Pipelines, searches, calibrators and blends."""
     if isinstance(model, Pipeline):
-        steps = *outer.steps, *iter_preprocessors(model)
-        yield from iter_members(get_final_estimator(model), outer._replace(steps=steps))
-    elif isinstance(model, FrozenEstimator):
-        yield from iter_members(model.estimator, outer)
-    elif hasattr(model, "best_estimator_"):
-        yield from iter_members(model.best_estimator_, outer)
-    elif isinstance(model, LogScaleRegressor) and hasattr(model, "estimator_"):
-        yield from iter_members(model.estimator_, outer)
-    elif isinstance(model, LogScaleRegressor) and hasattr(model, "weights_"):
-        for name, member in model.named_estimators_.items():
-            weight = outer.weight * model.weights_[name]
-            yield from iter_members(
-                member, outer._replace(weight=weight, is_log_model=True)
-            )
-    else:
-        check_is_fitted(model)
-        is_log_model = outer.is_log_model or isinstance(model, LogTargetRegressor)
-        yield outer._replace(estimator=model, is_log_model=is_log_model)
+        steps = tuple(iter_preprocessors(model))
+        members = list_members(get_final_estimator(model), is_in_blend)
+        return [member._replace(steps=steps + member.steps) for member in members]
+    if isinstance(model, FrozenEstimator):
+        return list_members(model.estimator, is_in_blend)
+    if hasattr(model, "best_estimator_"):
+        return list_members(model.best_estimator_, is_in_blend)
+    if isinstance(model, LogScaleRegressor) and hasattr(model, "estimator_"):
+        return list_members(model.estimator_, is_in_blend)
+    if isinstance(model, LogScaleRegressor) and hasattr(model, "weights_"):
+        return [
+            member._replace(weight=member.weight * model.weights_[name])
+            for name, estimator in model.named_estimators_.items()
+            for member in list_members(estimator, is_in_blend=True)
+        ]
+    check_is_fitted(model)
+    if not (is_in_blend or isinstance(model, LogTargetRegressor)):
+        raise TypeError(
+            "model must be a LogTargetRegressor or a LogBlendRegressor, or end in one; "
+            f"got {type(model).__name__}. Wrap that model first."
+        )
+    return [Member(model, steps=(), weight=1)]

@@ -27,21 +27,16 @@ if TYPE_CHECKING:
 
     AxesOrPair: TypeAlias = Axes | Sequence[Axes]
 
-# With more rows the markers overlap, so a density is drawn.
-_MAX_SCATTER_ROWS = 2000
+
+# More labels than this would overlap.
+_MAX_TICK_COUNT = 14
 
 
 def plot_report(report: "ErrorReport", ax: "AxesOrPair | None") -> "AxesOrPair":
-    ax = (
-        create_axes(ncols=2, figsize=(11, 4.6), width_ratios=(6, 5))
-        if ax is None
-        else ax
-    )
-    for draw, axes in zip(
-        (_draw_rows, _draw_groups if report.by_group else _draw_bands),
-        np.array(ax, object).ravel(),
-        strict=False,
-    ):
+    if ax is None:
+        ax = create_axes(ncols=2, figsize=(11, 4.6), width_ratios=(6, 5))
+    panels = _draw_rows, _draw_groups if report.by_group else _draw_bands
+    for draw, axes in zip(panels, np.array(ax, object).ravel(), strict=False):
         draw(report, axes)
     return ax
 
@@ -60,13 +55,11 @@ def plot_curve(curve: "ErrorCurve", ax: "Axes | None") -> "Axes":
 
 def plot_explanation(explanation: "Explanation", ax: "Axes | None") -> "Axes":
     row_count, column_count = explanation.factors.shape
-    height = 1.8 + 0.3 * min(column_count, MAX_SHOWN_COLUMNS)
-    ax = create_axes(figsize=(7, height)) if ax is None else ax
+    shown = explanation.importances.iloc[:MAX_SHOWN_COLUMNS]
+    ax = create_axes(figsize=(7, 1.8 + 0.3 * len(shown))) if ax is None else ax
     ax.use_sticky_edges = False
     if row_count == 1:
-        labels, factors, ends = map(
-            np.array, zip(*list_steps(explanation), strict=True)
-        )
+        labels, factors, ends = zip(*list_steps(explanation), strict=True)
         starts = np.append(explanation.baseline, ends[:-1])
         typical, final = format_amount(starts[0]), format_amount(ends[-1])
         ax.axvline(starts[0], color="gray", linestyle="--", label=f"typical: {typical}")
@@ -75,22 +68,15 @@ def plot_explanation(explanation: "Explanation", ax: "Axes | None") -> "Axes":
         ax.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
         ax.set_xlabel("Prediction (original units)")
     else:
-        shown = explanation.importances.iloc[:MAX_SHOWN_COLUMNS]
-        labels, factors = (
-            np.array(list(map(format_label, shown.index))),
-            shown.to_numpy(),
-        )
+        labels, factors = tuple(map(format_label, shown.index)), tuple(shown)
         starts, ends = np.ones(len(shown)), factors
-        ax.set_title(
-            f"{len(shown)} of {column_count:,} columns, over {row_count:,} rows"
-        )
-        ax.set_xlabel("Typical factor, up or down")
-    colors = np.where(factors >= 1, "tab:blue", "tab:orange")
+        title = f"{len(shown)} of {column_count:,} columns, over {row_count:,} rows"
+        ax.set(title=title, xlabel="Typical factor, up or down")
+    colors = ["tab:blue" if factor >= 1 else "tab:orange" for factor in factors]
     bars = ax.barh(range(len(labels)), ends - starts, 0.7, starts, color=colors)
     box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-    ax.bar_label(
-        bars, list(map(format_times, factors)), padding=4, fontsize="small", bbox=box
-    )
+    texts = list(map(format_times, factors))
+    ax.bar_label(bars, texts, padding=4, fontsize="small", bbox=box)
     ax.set_yticks(range(len(labels)), labels, parse_math=False)
     ax.margins(x=0.15)
     ax.set(ylim=(len(labels) - 0.5, -0.5), xlim=(None if row_count == 1 else 1, None))
@@ -100,42 +86,22 @@ def plot_explanation(explanation: "Explanation", ax: "Axes | None") -> "Axes":
 def _draw_rows(report: "ErrorReport", ax: "Axes") -> None:
     """Draw on plain axes in log units, labelled in original units."""
     low, high = report._log_range
-    edges = np.linspace(low, high, len(report._cells) + 1)
-    counts = report._cells.T
-    if report.n_rows <= _MAX_SCATTER_ROWS:
-        centres = (edges[1:] + edges[:-1]) / 2
-        y_indices, x_indices = np.nonzero(counts)
-        areas = 14 * np.sqrt(counts[y_indices, x_indices])
-        ax.scatter(
-            centres[x_indices],
-            centres[y_indices],
-            areas,
-            alpha=0.6,
-            linewidths=0,
-            zorder=2,
-        )
-    else:
-        shown = np.ma.masked_equal(counts, 0)
-        mesh = ax.pcolormesh(
-            edges,
-            edges,
-            shown,
-            norm="log",
-            cmap="viridis_r",
-            vmin=1,
-            vmax=max(10, counts.max()),
-        )
-        ax.figure.colorbar(mesh, ax=ax, label="Rows")
+    # Markers, unlike a mesh of the cells, stay visible when there are few rows.
+    actual, predicted = np.nonzero(report._cells)
+    counts = report._cells[actual, predicted]
+    cell_size = (high - low) / len(report._cells)
+    x, y = low + cell_size * (np.array([actual, predicted]) + 0.5)
+    points = ax.scatter(x, y, s=8, c=counts, marker="s", linewidths=0, norm="log")
+    points.set_clim(1, max(10, counts.max()))
+    ax.figure.colorbar(points, ax=ax, label="Rows")
     margin = 0.03 * (high - low)
     span = np.array([low - margin, high + margin])
     ax.plot(span, span, color="black", linewidth=0.8, label="exact")
     bands = (("half", report.median_factor, "--"), ("9 in 10", report.p90_factor, ":"))
     for share, size, style in bands:
         label = f"{share} within a factor of {format_factor(size)}"
-        for shift, name in ((np.log(size), label), (-np.log(size), None)):
-            ax.plot(
-                span, span + shift, style, color="tab:red", linewidth=1.2, label=name
-            )
+        ax.plot(span, span + np.log(size), style, color="tab:red", label=label)
+        ax.plot(span, span - np.log(size), style, color="tab:red")
     ticks = _compute_ticks(low, high)
     labels = [_abbreviate_amount(tick) for tick in ticks]
     ax.set_xticks(np.log1p(ticks), labels)
@@ -151,10 +117,7 @@ def _draw_bands(report: "ErrorReport", ax: "Axes") -> None:
     bars = ax.bar(range(len(bands)), [band.rmsle for band in bands], 0.7)
     shares = [f"{format_percent(band.error_share)} of\nthe error" for band in bands]
     ax.bar_label(bars, shares, padding=2, fontsize="small")
-    ranges = [
-        f"{_abbreviate_amount(band.low)} to\n{_abbreviate_amount(band.high)}"
-        for band in bands
-    ]
+    ranges = [" to\n".join(map(_abbreviate_amount, (b.low, b.high))) for b in bands]
     ax.set_xticks(range(len(bands)), ranges)
     ax.set_ylim(0, 1.2 * max(band.rmsle for band in bands) or 1)
     ax.set(xlabel="Prediction (original units)", ylabel="RMSLE (log units)")
@@ -169,12 +132,9 @@ def _draw_groups(report: "ErrorReport", ax: "Axes") -> None:
     labels = [format_label(group.label) for group in groups]
     ax.set_yticks(range(len(groups)), labels, parse_math=False)
     ax.set(xlim=(0, 1.5 * groups[0].rmsle or 1), ylim=(len(groups) - 0.5, -0.5))
-    count = len(report.by_group)
-    title = (
-        f"Worst {len(groups)} of {count:,} groups"
-        if count > len(groups)
-        else "Error by group"
-    )
+    title = "Error by group"
+    if len(groups) < len(report.by_group):
+        title = f"Worst {len(groups)} of {len(report.by_group):,} groups"
     ax.set(xlabel="RMSLE (log units)", title=title)
 
 
@@ -188,13 +148,11 @@ def _compute_ticks(low: float, high: float) -> list[float]:
     else:
         steps = (1, 3) if high - low < 6 else (1,)
         ticks = [0] + [step * 10.0**power for power in range(308) for step in steps]
-    kept: list[float] = []
+    kept, min_log = [], -np.inf
     for tick in ticks:
-        is_in_range = first * (1 - 1e-9) <= tick <= last
-        if is_in_range and (
-            not kept or np.log1p(tick) - np.log1p(kept[-1]) > (high - low) / 14
-        ):
+        if first * (1 - 1e-9) <= tick <= last and np.log1p(tick) > min_log:
             kept.append(tick)
+            min_log = np.log1p(tick) + (high - low) / _MAX_TICK_COUNT
     return kept
 
 

@@ -1,14 +1,18 @@
 """The report, the curve and explanations in words."""
 
 import math
-from collections.abc import Hashable, Iterable
-from html import escape
+from collections.abc import Hashable
 from textwrap import fill
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._core._display import Cells, format_html_table, format_text_table
+from .._core._display import (
+    Cells,
+    format_html_paragraph,
+    format_html_table,
+    format_text_table,
+)
 from ._statistics import SMALL_TARGET
 
 if TYPE_CHECKING:
@@ -17,6 +21,10 @@ if TYPE_CHECKING:
     from ._explanation import Explanation
     from ._groups import GroupError
 
+# Paragraphs and tables, in reading order.
+Document = list[str | Cells]
+
+_HEADINGS = "rows", "RMSLE", "share of error", "total"
 MAX_SHOWN_GROUPS = MAX_SHOWN_COLUMNS = 12
 _SENTENCE_COLUMNS = 3
 # From this share of small targets, the "1 +" visibly lowers the factors.
@@ -47,25 +55,43 @@ def format_label(label: Hashable) -> str:
     return text if len(text) <= 30 else f"{text[:12]}...{text[-15:]}"
 
 
-def format_report(report: "ErrorReport") -> str:
-    parts = ["\n".join(fill(text, 79) for text in _format_paragraphs(report))]
-    parts.append(format_text_table(_format_size_cells(report)))
-    if report.by_group:
-        caption, cells = _format_groups(report)
-        parts.append(f"{fill(caption, 79)}\n{format_text_table(cells)}")
-    return "\n\n".join(parts)
+def format_times(factor: float) -> str:
+    return f"x{factor:.2f}" if factor >= 0.1 else f"x{factor:.2g}"
 
 
-def format_report_html(report: "ErrorReport") -> str:
-    html = "".join(f"<p>{escape(text)}</p>" for text in _format_paragraphs(report))
-    html += format_html_table(_format_size_cells(report))
-    if report.by_group:
-        caption, cells = _format_groups(report)
-        html += f"<p>{escape(caption)}</p>{format_html_table(cells)}"
-    return html
+def format_text(document: Document) -> str:
+    return "\n".join(
+        fill(part, 79) if isinstance(part, str) else f"\n{format_text_table(part)}\n"
+        for part in document
+    ).rstrip()
 
 
-def format_curve(curve: "ErrorCurve") -> str:
+def format_html(document: Document) -> str:
+    return "".join(
+        format_html_paragraph(p) if isinstance(p, str) else format_html_table(p)
+        for p in document
+    )
+
+
+def describe_report(report: "ErrorReport") -> Document:
+    bands, groups = report.by_size, report.by_group[:MAX_SHOWN_GROUPS]
+    names = (f"{format_amount(b.low)} to {format_amount(b.high)}" for b in bands)
+    table = [["prediction", *_HEADINGS], *map(_format_row, names, bands)]
+    document: Document = [*_summarize_report(report), table]
+    if not groups:
+        return document
+    caption = "By group, worst first."
+    if len(groups) < len(report.by_group):
+        share = format_percent(sum(group.error_share for group in groups))
+        caption = (
+            f"The worst {len(groups)} of {len(report.by_group):,} groups, with {share} "
+            "of the error. to_frame() lists all."
+        )
+    rows = [_format_row(format_label(group.label), group) for group in groups]
+    return [*document, caption, [["group", *_HEADINGS], *rows]]
+
+
+def describe_curve(curve: "ErrorCurve") -> Document:
     step = max(1, len(curve.levels) // 8)
     shown = sorted({*range(0, len(curve.levels), step), len(curve.levels) - 1})
     rows = [
@@ -76,8 +102,7 @@ def format_curve(curve: "ErrorCurve") -> str:
         f"Simulated on your targets with {NOISE_NAMES[curve.noise]}. This is not a "
         "conversion: other errors give another percentage at the same RMSLE."
     )
-    table = format_text_table([["RMSLE", curve.metric.upper()], *rows], left_aligned=())
-    return f"{fill(note, 79)}\n\n{table}"
+    return [note, [["RMSLE", curve.metric.upper()], *rows]]
 
 
 def list_steps(explanation: "Explanation") -> list[tuple[str, float, float]]:
@@ -92,46 +117,32 @@ def list_steps(explanation: "Explanation") -> list[tuple[str, float, float]]:
     return list(zip(labels, values, amounts.round(9).clip(0), strict=True))
 
 
-def format_explanation(explanation: "Explanation") -> tuple[str, Cells]:
-    typical = f"A typical prediction is {format_amount(explanation.baseline)}."
+def describe_explanation(explanation: "Explanation") -> Document:
+    text = f"A typical prediction is {format_amount(explanation.baseline)}. "
     row_count, column_count = explanation.factors.shape
     if row_count > 1:
         shown = explanation.importances.iloc[:MAX_SHOWN_COLUMNS]
-        subset = (
-            f", for the first {len(shown)} of {column_count:,}"
-            if len(shown) < column_count
-            else ""
-        )
-        sentence = (
-            f"{typical} Over these {row_count:,} rows, each column typically moves it "
-            f"up or down by this factor{subset}."
-        )
+        text += f"Over these {row_count:,} rows, each column typically moves it "
+        text += "up or down by this factor"
+        if len(shown) < column_count:
+            text += f", for the first {len(shown)} of {column_count:,}"
         cells = [[format_label(name), format_times(f)] for name, f in shown.items()]
-        return sentence, [["column", "factor"], *cells]
+        return [f"{text}.", [["column", "factor"], *cells]]
     steps = list_steps(explanation)
-    parts = [f"{label} {format_times(f)}" for label, f, _ in steps[:_SENTENCE_COLUMNS]]
+    cells = [[name, format_times(f), format_amount(total)] for name, f, total in steps]
+    parts = [f"{name} {factor}" for name, factor, _ in cells[:_SENTENCE_COLUMNS]]
     if others := [factor for _, factor, _ in steps[_SENTENCE_COLUMNS:]]:
         parts.append(f"all else {format_times(math.prod(others))}")
-    sentence = (
-        f"{typical} This one: {', '.join(parts)}, so {format_amount(steps[-1][2])}."
-    )
-    cells = [
-        [label, format_times(f), format_amount(total)] for label, f, total in steps
-    ]
-    return sentence, [["column", "factor", "prediction so far"], *cells]
+    text += f"This one: {', '.join(parts)}, so {format_amount(steps[-1][2])}."
+    return [text, [["column", "factor", "prediction so far"], *cells]]
 
 
-def format_times(factor: float) -> str:
-    return f"x{factor:.2f}" if factor >= 0.1 else f"x{factor:.2g}"
-
-
-def _format_paragraphs(report: "ErrorReport") -> list[str]:
+def _summarize_report(report: "ErrorReport") -> list[str]:
     rows = "1 row" if report.n_rows == 1 else f"{report.n_rows:,} rows"
-    errors = (("WAPE", report.wape), ("MAPE", report.mape))
-    known = "".join(
-        f", {name} {format_percent(v)}" for name, v in errors if v is not None
-    )
-    lines = [f"RMSLE {report.rmsle:.3g}{known}, on {rows}."]
+    metrics = f"RMSLE {report.rmsle:.3g}"
+    for name, value in ("WAPE", report.wape), ("MAPE", report.mape):
+        metrics += "" if value is None else f", {name} {format_percent(value)}"
+    lines = [f"{metrics}, on {rows}."]
     if not report.rmsle:
         return [*lines, "Every prediction is exact, counting negative ones as 0."]
     median, p90 = map(format_factor, (report.median_factor, report.p90_factor))
@@ -160,47 +171,14 @@ def _format_total(bias: float | None) -> str:
         return "Every target is 0."
     if abs(bias) < 0.0005:
         return "The total is right."
-    return (
-        f"The total runs {format_percent(abs(bias))} {'low' if bias < 0 else 'high'}."
-    )
+    direction = "low" if bias < 0 else "high"
+    return f"The total runs {format_percent(abs(bias))} {direction}."
 
 
-def _format_size_cells(report: "ErrorReport") -> Cells:
-    bands = report.by_size
-    names = (f"{format_amount(b.low)} to {format_amount(b.high)}" for b in bands)
-    return _format_cells("prediction", names, bands)
-
-
-def _format_groups(report: "ErrorReport") -> tuple[str, Cells]:
-    groups, caption = report.by_group[:MAX_SHOWN_GROUPS], "By group, worst first."
-    if len(groups) < len(report.by_group):
-        share = format_percent(sum(group.error_share for group in groups))
-        caption = (
-            f"The worst {len(groups)} of {len(report.by_group):,} groups, with {share} "
-            "of the error. to_frame() lists all."
-        )
-    return caption, _format_cells(
-        "group", (format_label(g.label) for g in groups), groups
-    )
-
-
-def _format_cells(
-    heading: str, names: Iterable[str], parts: "Iterable[SizeBand | GroupError]"
-) -> Cells:
-    return [[heading, "rows", "RMSLE", "share of error", "total"]] + [
-        [
-            name,
-            format_percent(part.row_share),
-            f"{part.rmsle:#.3g}",
-            format_percent(part.error_share),
-            _format_bias(part.total_bias),
-        ]
-        for name, part in zip(names, parts, strict=True)
-    ]
-
-
-def _format_bias(bias: float | None) -> str:
-    if bias is None:
-        return "-"
-    size = round(abs(bias), 3)
-    return ("" if not size else "-" if bias < 0 else "+") + format_percent(size)
+def _format_row(name: str, subset: "SizeBand | GroupError") -> list[str]:
+    total = "-"
+    if subset.total_bias is not None:
+        bias = round(subset.total_bias, 3)
+        total = ("-" if bias < 0 else "+" if bias else "") + format_percent(abs(bias))
+    rows, error = map(format_percent, (subset.row_share, subset.error_share))
+    return [name, rows, f"{subset.rmsle:#.3g}", error, total]
