@@ -1,6 +1,7 @@
 """CalibratedLogRegressor."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from math import ceil
 from numbers import Real
 from typing import ClassVar
 
@@ -35,10 +36,10 @@ from .._core._validation._arrays import check_not_dask, check_single_output
 from .._core._validation._targets import check_weights
 from .._cross_validation import _splits
 from .._cross_validation._params import omit_param
-from ._columns import GroupColumn, TimeColumn, find_time_column
+from ._columns import GroupColumn, TimeColumn
 from ._folds import FoldPredictor
 from ._held_out import check_new_rows, check_original_units, make_held_out
-from ._residuals import compute_error_spread, get_min_row_count
+from ._residuals import compute_error_spread
 from ._state import Calibration, fit_calibration
 from ._totals import compute_total_bounds
 
@@ -87,10 +88,7 @@ class CalibratedLogRegressor(LogScaleRegressor):
     array([[ 0., 15.]])
     """
 
-    __metadata_request__fit: ClassVar[Params] = {
-        "sample_weight": True,
-        "groups": True,
-    }
+    __metadata_request__fit: ClassVar[Params] = {"sample_weight": True, "groups": True}
 
     estimator_: Regressor
     # From `cv` and, if there is a time column, from forward folds.
@@ -133,12 +131,9 @@ class CalibratedLogRegressor(LogScaleRegressor):
         wrapper = _find_wrapper(estimator)
         X, targets = _splits.check_data(X, y, {**fit_params, "groups": groups})
         check_single_output(targets, "y")
-        y = (
-            _splits.get_fit_targets(y, targets)
-            if targets.ndim == 1
-            else column_or_1d(targets, warn=True)
-        )
-        targets = targets.ravel()
+        if targets.ndim == 2:
+            y = targets = column_or_1d(targets, warn=True)
+        y = _splits.get_fit_targets(y, targets)
         weights = check_weights(sample_weight, len(targets))
         params = omit_none({**fit_params, "sample_weight": weights, "groups": groups})
         for key, value in params.items():
@@ -160,18 +155,15 @@ class CalibratedLogRegressor(LogScaleRegressor):
                 routed = self._route_params(estimator, params)
                 row_groups = _splits.read_row_groups(groups, self.cv)
                 data = _splits.Dataset(X, y, routed, row_groups)
-                if _splits.is_fold_count(self.cv):
-                    time_column = find_time_column(X)
-                times = time_column.read_times(X) if time_column else None
                 predictor = FoldPredictor(estimator, data, all_rows, self.n_jobs)
-                parts = predictor.collect_held_out(
-                    self.cv, {"groups": groups}, self.random_state, times
+                parts, time_column = predictor.collect_held_out(
+                    self.cv, groups, self.random_state
                 )
                 data.fit_all_rows(estimator)
         group_count = len(group_column.encoder.categories) if group_column else 0
         self._calibrations = [fit_calibration(*part, group_count) for part in parts]
         self.estimator_, self._group_column = estimator, group_column
-        self._time_column = time_column if len(parts) > 1 else None
+        self._time_column = time_column
         return self
 
     @property
@@ -347,7 +339,8 @@ def _read_groups(column: GroupColumn | None, X: Features, row_count: int) -> Ind
 
 
 def _check_row_count(calibration: Calibration, tail: float, request: str) -> None:
-    min_row_count = get_min_row_count(tail)
+    # The fewest rows whose most extreme one leaves at most `tail` outside.
+    min_row_count = ceil(1 / tail - 1 - 1e-6)
     row_count = int(calibration.tables["rows"] + 1e-6)
     if row_count < min_row_count:
         raise ValueError(

@@ -46,7 +46,7 @@ class GroupColumn(_TrainingColumn):
                 f"array, an index; got {found}."
             )
         super().__init__(X, by)
-        column = factorize_column(self.read_column(X))
+        column = self._read_labels(X)
         codes = CategoryEncoder().fit_levels(column).find_codes(column).clip(-1)
         is_kept = (codes >= 0) & (np.bincount(codes + 1)[codes + 1] >= MIN_LEVEL_ROWS)
         values, indices = pd.factorize(column.values[is_kept])
@@ -55,9 +55,18 @@ class GroupColumn(_TrainingColumn):
 
     def read_groups(self, X: Features) -> IndexArray:
         """Return each row's index among the labels: -1 if missing or unseen."""
+        return self.encoder.find_codes(self._read_labels(X)).clip(-1)
+
+    def _read_labels(self, X: Features) -> Column:
         if self.has_name and is_table(X) and self.name not in get_column_readers(X)[0]:
             raise ValueError(f"X lacks the column by={self.name!r}. Add it.")
-        return self.encoder.find_codes(self.read_column(X)).clip(-1)
+        column = self.read_column(X)
+        if column.storage == "nested":
+            raise TypeError(
+                f"Column by={self.name!r} holds lists or other nested values. Give "
+                "each row one label: a string, a number or a date."
+            )
+        return factorize_column(column)
 
 
 class TimeColumn(_TrainingColumn):
@@ -67,9 +76,7 @@ class TimeColumn(_TrainingColumn):
         super().__init__(X, name)
         self.dates = dates
         times = self.read_times(X)
-        self.last_time = (
-            float(np.nanmax(times)) if dates is None else _find_last_date(times)
-        )
+        self.last_time = _find_last_date(times) if dates else float(np.nanmax(times))
 
     def read_times(self, X: Features) -> FloatArray:
         """Return numbers that rise with time, and NaN for missing values."""

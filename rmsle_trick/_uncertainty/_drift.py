@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._core._reduction import compute_bin_indices
 from .._core._typing import FloatArray
 from ._held_out import HeldOut
-from ._residuals import Tables, get_bound_residuals
+from ._residuals import Tables, get_bound_residuals, select_side
 
 # Each batch multiplies the weight of all earlier ones by a discount. The candidate
 # levels are no change, the mean error under each of these discounts, and a trend.
@@ -61,23 +61,16 @@ class Adjustment(NamedTuple):
 
     def adjust_residuals(self, tables: Tables, residuals: FloatArray) -> FloatArray:
         baseline = _compute_baseline(tables)
-        is_lower = residuals < baseline.medians
-        spans, widths, factors, max_errors = (
-            np.where(is_lower, below, above)
-            for below, above in (
-                baseline.spans,
-                baseline.widths,
-                self.factors,
-                self.max_errors,
-            )
-        )
-        distances = abs(residuals - baseline.medians)
+        errors = residuals - baseline.medians
+        pairs = baseline.spans, baseline.widths, self.factors, self.max_errors
+        spans, widths, factors, max_errors = (select_side(errors, v) for v in pairs)
+        distances = abs(errors)
         floors = (widths - spans) * np.minimum(distances / spans, 1)
         # A floor never shrinks, or noise in the level would exclude all tied targets.
         scaled = factors * distances + np.maximum(factors, 1) * floors
         # A factor that narrow bins call for must not inflate the wide ones.
         scaled = np.minimum(scaled, np.maximum(distances + floors, 2 * max_errors))
-        return baseline.medians + self.levels + np.where(is_lower, -scaled, scaled)
+        return baseline.medians + self.levels + np.copysign(scaled, errors)
 
 
 class Forecast(NamedTuple):
@@ -93,9 +86,8 @@ class Forecast(NamedTuple):
 def compute_adjustment(state: Tables) -> Adjustment:
     """Mix the candidate levels by recent loss, and read the widths and the ratio."""
     losses, row_count = state["losses"], state["row_count"]
-    weights = np.exp(
-        -_LOSS_SENSITIVITY * (losses - losses.min()) / (losses.min() + 1e-12)
-    )
+    relative_losses = (losses - losses.min()) / (losses.min() + 1e-12)
+    weights = np.exp(-_LOSS_SENSITIVITY * relative_losses)
     levels = weights @ _get_candidate_levels(state) / weights.sum()
     # The weight of the rows above each edge's lower neighbour.
     tail_weights = np.cumsum(state["histograms"][:, ::-1], axis=1)[:, ::-1]
@@ -122,22 +114,17 @@ def find_shift(errors: FloatArray) -> float:
     return float(np.median(errors)) if len(errors) >= _MIN_MAJORITY_ROWS else 0
 
 
-def is_deferred(previous: Tables, state: Tables) -> bool:
-    """Return whether the last batch was an outlier, which counts only if it repeats."""
-    is_new = state["is_outlier"] & ~previous["is_outlier"]
-    return bool(previous["row_count"] and is_new.any())
-
-
 def update_state(
     state: Tables | None,
     forecast: Forecast,
     batch: HeldOut,
     innovations: FloatArray,
     means: FloatArray,
-) -> Tables:
-    """Return a new state, after scoring the old one's forecast and `means` on a batch.
+) -> tuple[Tables, bool]:
+    """Return a new state, and whether the batch counted or was an outlier.
 
-    `innovations` are the batch's log errors from the forecast's medians.
+    `innovations` are its log errors from the forecast's medians, and `means` its
+    expected values.
     """
     bins, _, limits, baseline, adjustment = forecast
     bin_count = len(baseline.medians)
@@ -151,12 +138,11 @@ def update_state(
     step = _TAIL_STEP * (batch_fraction * _TAIL - misses)
     # A batch that mostly misses on one side, such as a closure, counts if it repeats.
     is_outlier = (signed > limits.max(axis=0)).mean(axis=1) > 0.5
-    changes = {
-        "tails": (state["tails"] + step).clip(0, _MAX_TAIL),
-        "is_outlier": is_outlier & (len(y) >= _MIN_MAJORITY_ROWS),
-    }
-    if is_deferred(state, changes):
-        return state | changes
+    is_outlier &= len(y) >= _MIN_MAJORITY_ROWS
+    tails = (state["tails"] + step).clip(0, _MAX_TAIL)
+    changes = {"tails": tails, "is_outlier": is_outlier}
+    if state["row_count"] and (is_outlier & ~state["is_outlier"]).any():
+        return state | changes, False
 
     positions = _WIDTH_EDGES[:-1].searchsorted(signed / baseline.widths[:, bins])
     histograms = [np.bincount(side, weights, len(_WIDTH_EDGES)) for side in positions]
@@ -173,7 +159,7 @@ def update_state(
 
     discount = _DISCOUNT**batch_fraction
     level_discounts = _LEVEL_DISCOUNTS[:, None] ** batch_fraction
-    return changes | {
+    changes |= {
         "sums": level_discounts * state["sums"]
         + np.bincount(bins, weights * errors, bin_count),
         "weights": level_discounts * state["weights"]
@@ -184,6 +170,7 @@ def update_state(
         "row_count": np.array(discount * state["row_count"] + len(y)),
         "totals": discount * state["totals"] + totals,
     }
+    return changes, True
 
 
 def _create_state(bin_count: int) -> Tables:
@@ -212,12 +199,11 @@ def _compute_baseline(tables: Tables) -> _Baseline:
     tails = tables["tails"]
     # The last ranks of a bin's two tails meet at its median.
     medians = tails[:-1, 1:, -1].mean(axis=1)
-    spans, outer_spans = (
-        abs(
-            [get_bound_residuals(tails, tail, side) for side in (False, True)] - medians
-        )
+    bounds = [
+        [get_bound_residuals(tails, tail, is_upper) for is_upper in (False, True)]
         for tail in (_TAIL, _OUTER_TAIL)
-    )
+    ]
+    spans, outer_spans = abs(bounds - medians)
     floors = np.maximum(_MIN_OUTER_SHARE * outer_spans, _MIN_MEAN_SHARE * spans.mean())
     widths = np.maximum(spans, floors)
     lower, upper = (tails[:-1, side] - medians[:, None] for side in (1, 2))

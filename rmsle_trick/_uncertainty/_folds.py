@@ -1,23 +1,29 @@
 """Make the held-out predictions that calibrate intervals and means."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
-from .._core._typing import CrossValidation, FloatArray, Params, Seed, Split
+from .._core._typing import CrossValidation, FloatArray, Seed, Split
 from .._core._utils import record_warnings, warn_user
 from .._core._validation._arrays import check_single_output
 from .._cross_validation import _splits
-from .._cross_validation._executor import FoldOutput, evaluate_folds
+from .._cross_validation._executor import evaluate_folds
+from ._columns import TimeColumn, find_time_column
 from ._held_out import HeldOut
 
 # Folds this many times worse than shuffled ones, as when they hold out whole stores,
 # say nothing of the final model's means.
 _MAX_RMSLE_RATIO = 3
+# Where a fold's errors are this many times smaller on the last value that it trained on
+# than on later ones, the column acts as an identifier, whose last value is no forecast.
+_IDENTIFIER_RMSLE_RATIO = 10
 # With fewer rows, one shuffled fold is too small to compare with.
 _MIN_COMPARED_ROWS = 50
 # Adjacent times merge into periods of this many rows, which can show a shared error.
@@ -33,32 +39,37 @@ class FoldPredictor(NamedTuple):
     n_jobs: int | None
 
     def collect_held_out(
-        self, cv: CrossValidation, params: Params, seed: Seed, times: FloatArray | None
-    ) -> list[tuple[HeldOut, HeldOut]]:
-        """Return the predictions for the intervals and for the means.
+        self, cv: CrossValidation, groups: ArrayLike | None, seed: Seed
+    ) -> tuple[list[tuple[HeldOut, HeldOut]], TimeColumn | None]:
+        """Return predictions for the intervals and for the means, and the time column.
 
-        One pair comes from `cv`, and a second from forward folds if there are `times`.
+        One pair comes from `cv` and, with a time column, a second from forward folds.
         """
-        X, y, _, groups = self.data
+        X, y, _, row_groups = self.data
         splitter = _splits.make_splitter(cv, groups is not None, True, seed)
-        splits = _splits.compute_splits(splitter, X, y, params)
-        periods = groups.codes if groups and groups.are_periods else None
+        splits = _splits.compute_splits(splitter, X, y, {"groups": groups})
+        periods = row_groups.codes if row_groups and row_groups.are_periods else None
         held_out = for_means = self._predict_splits(splits, periods)
-        is_shuffled = _splits.is_fold_count(cv) or _splits.is_exchangeable(splitter)
-        if not is_shuffled and len(self.all_rows.rows) >= _MIN_COMPARED_ROWS:
+        is_comparable = len(self.all_rows.rows) >= _MIN_COMPARED_ROWS
+        if _splits.is_fold_count(cv):
+            column = find_time_column(X)
+            if column and (forward := self._predict_forward(column, splits)):
+                for_means = held_out if _is_far_worse(forward, held_out) else forward
+                return [(held_out, held_out), (forward, for_means)], column
+        elif is_comparable and not _splits.is_exchangeable(splitter):
             shuffled = list(KFold(shuffle=True, random_state=seed or 0).split(X))
             if _is_far_worse(held_out, self._predict_splits(shuffled[:1])):
                 for_means = self._predict_splits(shuffled)
-        forward = None if times is None else self._predict_forward(times, splits)
-        if forward is None or not len(forward.rows):
-            return [(held_out, for_means)]
-        is_far_worse = _is_far_worse(forward, held_out)
-        return [(held_out, held_out), (forward, held_out if is_far_worse else forward)]
+        return [(held_out, for_means)], None
 
     def _predict_forward(
-        self, times: FloatArray, shuffled: list[Split]
+        self, column: TimeColumn, shuffled: list[Split]
     ) -> HeldOut | None:
-        """Return None if the estimator cannot be fitted on early rows alone."""
+        """Return None if the estimator cannot be fitted on early rows alone.
+
+        If `column` acts as an identifier, this moves its `last_time` past the last one.
+        """
+        times = column.read_times(self.data.X)
         try:
             splits = _split_forward(times, len(shuffled))
             if self.data.groups is not None:
@@ -67,10 +78,9 @@ class FoldPredictor(NamedTuple):
                     (np.intersect1d(a[0], b[0]), np.intersect1d(a[1], b[1]))
                     for a, b in zip(splits, shuffled, strict=True)
                 ]
+            splits = [(train, test) for train, test in splits if train.size * test.size]
             with record_warnings():  # They would be about fits on a few early rows.
-                return self._predict_splits(
-                    [s for s in splits if all(map(len, s))], times
-                )
+                forward = self._predict_splits(splits, times)
         except ValueError as error:
             message = (
                 "X has a time column, but forward folds failed, so later rows get the "
@@ -78,6 +88,11 @@ class FoldPredictor(NamedTuple):
             )
             warn_user("forward folds", UserWarning(message))
             return None
+        last_times = np.array([times[train].max() for train, _ in splits])
+        seen = forward.select(times[forward.rows] == last_times[forward.folds])
+        if not column.dates and _is_far_worse(forward, seen, _IDENTIFIER_RMSLE_RATIO):
+            column.last_time = float(np.nextafter(column.last_time, np.inf))
+        return forward if len(forward.rows) else None
 
     def _predict_splits(
         self, splits: Sequence[Split], times: np.ndarray | None = None
@@ -88,9 +103,12 @@ class FoldPredictor(NamedTuple):
             [{}],
             self.data,
             splits,
-            reduce=_get_predictions,
+            reduce=attrgetter("y_pred"),
             n_jobs=self.n_jobs,
             raise_errors=True,
+        )
+        y_pred = np.concatenate(
+            [results[0, i].values[0][0] for i in range(len(splits))]
         )
         groups = self.all_rows.groups
         rows = np.concatenate([test for _, test in splits])
@@ -101,9 +119,7 @@ class FoldPredictor(NamedTuple):
         if times is not None:
             periods = rankdata(times[rows], "min").astype(np.intp) // _MIN_PERIOD_ROWS
         held_out = self.all_rows.select(rows)._replace(
-            y_pred=np.concatenate(
-                [results[0, i].values[0] for i in range(len(splits))]
-            ),
+            y_pred=check_single_output(y_pred, "The estimator's prediction"),
             groups=np.where(np.concatenate(is_seen), groups[rows], -1),
             folds=folds,
             periods=periods,
@@ -118,14 +134,11 @@ def _split_forward(times: FloatArray, fold_count: int) -> list[Split]:
     return [(np.sort(rows[train]), rows[test]) for train, test in splits]
 
 
-def _is_far_worse(held_out: HeldOut, shuffled: HeldOut) -> bool:
-    loss, shuffled_loss = (
+def _is_far_worse(
+    held_out: HeldOut, reference: HeldOut, rmsle_ratio: float = _MAX_RMSLE_RATIO
+) -> bool:
+    loss, reference_loss = (
         part.weights @ part.compute_residuals() ** 2 / (part.weights.sum() or np.nan)
-        for part in (held_out, shuffled)
+        for part in (held_out, reference)
     )
-    return bool(loss > _MAX_RMSLE_RATIO**2 * shuffled_loss)
-
-
-def _get_predictions(output: FoldOutput) -> FloatArray:
-    y_pred = np.asarray(output.y_pred[0])
-    return check_single_output(y_pred, "The estimator's prediction")
+    return bool(loss > rmsle_ratio**2 * reference_loss)

@@ -38,6 +38,10 @@ class HeldOut(NamedTuple):
         """Return the rows of positive weight, with these predictions for all rows."""
         return self._replace(y_pred=y_pred).select(self.weights > 0)
 
+    def compute_shares(self) -> FloatArray:
+        """Return weights that sum to 1, under which no sum of targets overflows."""
+        return self.weights / self.weights.sum()
+
     def compute_residuals(self) -> FloatArray:
         return np.log1p(self.y) - np.log1p(self.y_pred)
 
@@ -76,24 +80,20 @@ def check_original_units(batch: HeldOut, log_error_spread: float) -> None:
 
 
 def check_new_rows(wrapper: object, y: FloatArray, remedy: str) -> None:
-    digest = getattr(wrapper, "target_digest_", None)
-    if digest is not None and matches_training_targets(digest, y):
-        raise ValueError(
-            "y holds the estimator's own training rows, whose small errors would make "
-            f"the intervals far too narrow. {remedy}"
-        )
-
-
-def matches_training_targets(digest: FloatArray, y: FloatArray) -> bool:
-    """Return whether `y` is, in any order, the target of a wrapper's `target_digest_`.
+    """Refuse a `y` that is, in any order, the target of the wrapper's `target_digest_`.
 
     New rows can repeat the targets too: by chance if there are few distinct values, and
     by design if those are equally frequent, as days or doses are.
     """
-    if not np.allclose(compute_digest(np.log1p(y)), digest, _DIGEST_TOLERANCE, 0):
-        return False
+    digest = compute_digest(np.log1p(y))
+    expected = getattr(wrapper, "target_digest_", None)
+    if expected is None or not np.allclose(digest, expected, _DIGEST_TOLERANCE, 0):
+        return
     values, counts = np.unique(y, return_counts=True)
-    if len(values) < _MIN_DISTINCT_TARGETS:
-        return False
     steps, is_balanced = np.diff(values), np.ptp(counts) <= 1
-    return not (is_balanced and (counts.min() > 1 or np.allclose(steps, steps[0])))
+    is_design = is_balanced and (counts.min() > 1 or np.allclose(steps, steps[:1]))
+    if len(values) >= _MIN_DISTINCT_TARGETS and not is_design:
+        raise ValueError(
+            "y holds the estimator's own training rows, whose small errors would make "
+            f"the intervals far too narrow. {remedy}"
+        )

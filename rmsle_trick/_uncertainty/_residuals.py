@@ -1,7 +1,5 @@
 """Summarise held-out errors by size of prediction, in tables of bounded size."""
 
-from math import ceil
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,8 +29,9 @@ _MAX_FLOAT = np.finfo(np.float64).max
 
 def fit_interval_tables(held_out: HeldOut, residuals: FloatArray) -> Tables:
     """Return the distribution of the log `residuals` in each bin of prediction."""
-    weights = held_out.weights / held_out.weights.max()
-    edges, members = _bin_rows(held_out.y_pred, weights)
+    weights = held_out.weights
+    edges, bins = _bin_rows(held_out.y_pred, weights)
+    members = (np.flatnonzero(bins == index) for index in range(len(edges) + 1))
     tails = [_compute_tails(residuals[rows], weights[rows]) for rows in members]
     # Repeated splits predict a row many times, but it is still one row.
     repeat_count = len(weights) / np.count_nonzero(np.bincount(held_out.rows))
@@ -47,12 +46,10 @@ def fit_interval_tables(held_out: HeldOut, residuals: FloatArray) -> Tables:
 def fit_mean_tables(held_out: HeldOut) -> Tables:
     """Return the tables of `compute_means`. Every target counts in full."""
     kept = held_out.select(~_find_extreme_predictions(held_out))
-    y, p, weights = kept.y, kept.y_pred, kept.weights / kept.weights.max() / len(kept.y)
-    _, members = _bin_rows(p, weights)
-    y_means, p_means = (
-        np.array([np.average(values[rows], weights=weights[rows]) for rows in members])
-        for values in (y, p)
-    )
+    y, p, shares = kept.y, kept.y_pred, kept.compute_shares()
+    _, bins = _bin_rows(p, shares)
+    bin_shares = np.bincount(bins, shares)
+    y_means, p_means = (np.bincount(bins, shares * v) / bin_shares for v in (y, p))
     tables = {
         "centres": p_means,
         "ratios": (1 + y_means) / (1 + p_means),
@@ -60,16 +57,16 @@ def fit_mean_tables(held_out: HeldOut) -> Tables:
         "dominant_rows": _find_dominant_rows(held_out),
     }
     # Interpolation and clipping move the total a little; restore it.
-    if total := weights @ compute_means(tables, p):
-        tables["scale"] = np.array(weights @ y / total)
+    if total := shares @ compute_means(tables, p):
+        tables["scale"] = np.array(shares @ y / total)
     return tables
 
 
 def _find_dominant_rows(held_out: HeldOut) -> IndexArray:
     """Return any few rows whose unpredicted part is most of the total."""
-    y, weights = held_out.y, held_out.weights / held_out.weights.max() / len(held_out.y)
-    excesses = np.bincount(held_out.rows, weights * (y - held_out.y_pred))
-    total = weights @ y
+    y, shares = held_out.y, held_out.compute_shares()
+    excesses = np.bincount(held_out.rows, shares * (y - held_out.y_pred))
+    total = shares @ y
     rows = np.flatnonzero(excesses > _DOMINANT_RATIO * total / len(excesses))
     rows = rows[np.argsort(-excesses[rows])[: int(_MAX_RARE_SHARE * len(excesses))]]
     return rows if excesses[rows].sum() > total / 2 else rows[:0]
@@ -77,8 +74,7 @@ def _find_dominant_rows(held_out: HeldOut) -> IndexArray:
 
 def _find_extreme_predictions(held_out: HeldOut) -> BoolArray:
     """Mark the predictions that are far beyond the others and would move the total."""
-    y, p, weights = held_out.y, held_out.y_pred, held_out.weights
-    shares = weights / weights.max() / len(y)
+    y, p, shares = held_out.y, held_out.y_pred, held_out.compute_shares()
     limit = min(y.max(), _EXTREME_RATIO * np.quantile(p, 1 - _MAX_RARE_SHARE))
     is_influential = shares * (p - y) > _MAX_INFLUENCE * (shares @ y)
     is_extreme = (p > limit) & (p / 2 > y) & is_influential
@@ -86,24 +82,11 @@ def _find_extreme_predictions(held_out: HeldOut) -> BoolArray:
     return is_extreme & (is_extreme.sum() <= max(1, _MAX_RARE_SHARE * len(y)) < len(y))
 
 
-def _bin_rows(
-    p: FloatArray, weights: FloatArray
-) -> tuple[FloatArray, list[IndexArray]]:
-    edges = _compute_bin_edges(p, weights)
-    bins = compute_bin_indices(p, edges)
-    return edges, [np.flatnonzero(bins == index) for index in range(len(edges) + 1)]
-
-
 def compute_means(tables: Tables, p: FloatArray) -> FloatArray:
     ratios = np.interp(p, tables["centres"], tables["ratios"])
     with np.errstate(over="ignore"):
         means = (p * ratios + (ratios - 1)) * tables["scale"]
     return np.clip(means, 0, _MAX_FLOAT, out=means)
-
-
-def get_min_row_count(tail: float) -> int:
-    """Return the fewest rows whose most extreme one leaves at most `tail` outside."""
-    return max(1, ceil(1 / tail - 1 - 1e-6))
 
 
 def apply_factors(p: FloatArray, factors: FloatArray) -> FloatArray:
@@ -120,9 +103,13 @@ def get_bound_residuals(tails: FloatArray, tail: float, upper: bool) -> FloatArr
     values = tails[np.arange(len(tails)), 2 if upper else 1, column.clip(0)]
     # A bin with too few rows for this level borrows from all the rows together.
     outermost = (np.maximum if upper else np.minimum)(values, values[-1])
-    return np.where(column < 0, outermost, values)[:-1] + (
-        _BOUND_TOLERANCE if upper else -_BOUND_TOLERANCE
-    )
+    margin = _BOUND_TOLERANCE if upper else -_BOUND_TOLERANCE
+    return np.where(column < 0, outermost, values)[:-1] + margin
+
+
+def select_side(errors: FloatArray, values: FloatArray) -> FloatArray:
+    """Return `values[0]` for the errors below 0, and `values[1]` for the others."""
+    return np.where(errors < 0, values[0], values[1])
 
 
 def compute_error_spread(tables: Tables) -> float:
@@ -151,15 +138,17 @@ def _count_effective_rows(weights: FloatArray) -> float:
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
-def _compute_bin_edges(p: FloatArray, weights: FloatArray) -> FloatArray:
-    """Return the upper ends of bins of equal weight, merging those that ties shrink."""
+def _bin_rows(
+    p: FloatArray, weights: FloatArray
+) -> tuple[FloatArray, NDArray[np.uint8]]:
+    """Return the edges between bins of equal weight, and each row's bin.
+
+    Bins that ties shrink are merged.
+    """
     count = int(min(_MAX_BINS, _count_effective_rows(weights) // _MIN_BIN_ROWS))
-    if count < 2:
-        return np.empty(0)
-    edges, lower = [], -np.inf
+    edges, lower = np.empty(0), -np.inf
     for cut in compute_weighted_quantiles(p, weights, np.arange(1, count) / count):
         parts = weights[(lower < p) & (p <= cut)], weights[p > cut]
         if all(len(w) and _count_effective_rows(w) >= _MIN_BIN_ROWS / 2 for w in parts):
-            edges.append(cut)
-            lower = cut
-    return np.array(edges)
+            edges, lower = np.append(edges, cut), cut
+    return edges, compute_bin_indices(p, edges)

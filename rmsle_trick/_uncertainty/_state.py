@@ -9,7 +9,7 @@ from .._core._typing import FloatArray, IndexArray
 from .._core._validation._targets import check_has_weight
 from . import _drift, _groups, _residuals, _totals
 from ._held_out import HeldOut
-from ._residuals import Tables
+from ._residuals import Tables, select_side
 
 
 class Calibration(NamedTuple):
@@ -46,22 +46,18 @@ class Calibration(NamedTuple):
         p, (_, levels, scales, _) = self._apply_shifts(p, groups)
         forecast = _drift.compute_forecast(tables, self.drift, p)
         distances = residuals[:, forecast.bins] - forecast.medians
-        distances *= _select_side(distances, scales)
-        return _residuals.apply_factors(
-            p, np.exp(forecast.medians + levels + distances)
-        )
+        distances *= select_side(distances, scales)
+        residuals = forecast.medians + levels + distances
+        return _residuals.apply_factors(p, np.exp(residuals))
 
     def compute_total(self, p: FloatArray, groups: IndexArray) -> tuple[float, float]:
         """Return the total and its standard deviation."""
         means = self.compute_means(p, groups)
         p, (_, _, scales, _) = self._apply_shifts(p, groups)
         forecast = _drift.compute_forecast(self.tables, self.drift, p)
+        scales = forecast.adjustment.factors @ scales / 2
         return means.sum(), _totals.compute_total_deviation(
-            self.tables,
-            means,
-            forecast.adjustment.factors @ scales / 2,
-            forecast.bins,
-            groups,
+            self.tables, means, scales, forecast.bins, groups
         )
 
     def update(self, batch: HeldOut) -> "Calibration":
@@ -71,13 +67,15 @@ class Calibration(NamedTuple):
         p, effects = self._apply_shifts(batch.y_pred, batch.groups)
         forecast = _drift.compute_forecast(tables, self.drift, p)
         errors = np.log1p(batch.y) - np.log1p(p) - forecast.medians - effects.levels
-        scales, shift = _select_side(errors, effects.scales), _drift.find_shift(errors)
+        scales, shift = select_side(errors, effects.scales), _drift.find_shift(errors)
         # An error above all earlier ones counts as their largest, until it recurs.
         max_error = max(forecast.baseline.max_error, forecast.adjustment.max_errors[1])
         excesses = (errors - max(shift, 0) - scales * max_error).clip(0)
         batch = batch._replace(y=_add_to_logs(batch.y, -excesses))
-        drift = _drift.update_state(self.drift, forecast, batch, errors / scales, means)
-        if self.drift is not None and _drift.is_deferred(self.drift, drift):
+        drift, has_counted = _drift.update_state(
+            self.drift, forecast, batch, errors / scales, means
+        )
+        if not has_counted:
             return Calibration(tables, drift)
         if "pair_sums" in tables:  # Releases 0.1 and 0.2 saved none.
             sums = tables["pair_sums"]
@@ -85,7 +83,7 @@ class Calibration(NamedTuple):
         if "group_sums" in tables:
             limits = _groups.MAX_DEVIATION * forecast.widths * effects.scales
             clipped = shift + (errors - shift).clip(-limits[0], limits[1])
-            deviations = errors / _select_side(errors, forecast.widths)
+            deviations = errors / select_side(errors, forecast.widths)
             tables |= _groups.update_groups(
                 tables, batch, clipped, deviations, means / effects.ratios
             )
@@ -125,8 +123,8 @@ def _fit_group_errors(pooled: Tables, held_out: HeldOut, group_count: int) -> Ta
     unscaled = _residuals.fit_interval_tables(held_out, residuals)
     _, medians, widths, _, _ = _drift.compute_forecast(unscaled, None, p)
     errors = residuals - medians
-    sums, scales = _groups.fit_scales(rows, errors / _select_side(errors, widths))
-    residuals = medians + errors / _select_side(errors, scales)
+    sums, scales = _groups.fit_scales(rows, errors / select_side(errors, widths))
+    residuals = medians + errors / select_side(errors, scales)
     tables |= _residuals.fit_interval_tables(held_out, residuals)
     before, after = (
         _drift.compute_forecast(t, None, p).widths.sum(axis=1) for t in (pooled, tables)
@@ -136,7 +134,3 @@ def _fit_group_errors(pooled: Tables, held_out: HeldOut, group_count: int) -> Ta
 
 def _add_to_logs(values: FloatArray, shifts: FloatArray) -> FloatArray:
     return np.maximum(values * np.exp(shifts) + np.expm1(shifts), 0)
-
-
-def _select_side(errors: FloatArray, values: FloatArray) -> FloatArray:
-    return np.where(errors < 0, values[0], values[1])

@@ -219,3 +219,14 @@ def test_outputs_are_ordered_and_finite_for_tied_and_extreme_targets(values):
         assert (np.diff(quantiles, prepend=0) >= 0).all()
         assert np.isfinite([*quantiles[:, -1], *model.predict_total(X)]).all()
         model.update(X[: len(batch)], batch)
+
+
+@pytest.mark.parametrize("table_class", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("cell", [[1, 2], {"id": 1}], ids=type)
+def test_a_column_of_nested_values_is_refused_by_name(table_class, cell):
+    X, y = draw_stores(0, 5)
+    nested = table_class({"store": [cell] * len(y)})
+    with pytest.raises(TypeError, match="Column by='store' holds lists"):
+        fit_by_store(nested, y)
+    with pytest.raises(TypeError, match="Column by='store' holds lists"):
+        fit_by_store(X, y).predict_interval(nested)

@@ -147,3 +147,24 @@ def test_a_numeric_time_may_have_blanks_or_be_labels(dtype):
     expected = fit_constant(X).predict_interval(X[-1:])
     X = X.mask(X.index.to_frame(name="day") == 5).astype(dtype)
     assert_allclose(fit_constant(X).predict_interval(X[-1:]), expected, rtol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_last_value_of_a_sorted_identifier_gets_shuffled_errors(seed):
+    rng, subjects = np.random.default_rng(seed), np.arange(13).repeat(50)
+    X, y = subjects[:, None], np.expm1(rng.normal(5, 1, 13)[subjects])
+    y *= rng.lognormal(0, 0.02, len(y))
+    estimator = LogTargetRegressor(KNeighborsRegressor(1))
+    model = CalibratedLogRegressor(estimator, random_state=0).fit(X, y)
+    shuffled = CalibratedLogRegressor(estimator, cv=SHUFFLED).fit(X, y)
+    assert_allclose(predict_all(model, X), predict_all(shuffled, X))
+    last_width, unseen_width = np.diff(np.log(model.predict_interval([[12], [13]])))
+    assert unseen_width > 10 * last_width
+
+
+def test_the_rest_of_the_last_year_gets_forward_errors_under_a_steep_trend():
+    months = np.arange(66).repeat(10)
+    X = (months // 12)[:, None]
+    y = np.expm1(np.random.default_rng(0).normal(3 + months / 12, 0.01))
+    model = CalibratedLogRegressor(random_state=0).fit(X, y)
+    assert_allclose(predict_all(model, [[5]]), predict_all(model, [[6]]))
