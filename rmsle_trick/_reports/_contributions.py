@@ -94,6 +94,10 @@ def sample_terms(
     shap gets row numbers in place of cells, so that it can mix rows of any dtypes.
     """
     shap = import_extra("shap", "explain")
+    # The estimate must not depend on the order of X's columns, or on any extra ones.
+    first_step = (*member.steps, member.estimator)[0]
+    names = list(getattr(first_step, "feature_names_in_", columns))
+    used = list(map(columns.index, names if set(names) <= set(columns) else columns))
     if member.steps and (sources := _trace_sources(member.steps, columns)):
         # Encode each row once, rather than each mixture of rows.
         table = _concatenate_rows(list(map(member.transform_features, (reference, X))))
@@ -104,27 +108,30 @@ def sample_terms(
             table = table.reindex(columns=columns)
 
     def predict_mixed_rows(row_numbers: FloatArray) -> FloatArray:
-        rows = row_numbers.astype(np.intp)[:, sources]
+        rows = np.zeros((len(row_numbers), len(columns)), np.intp)
+        rows[:, used] = row_numbers
+        rows = rows[:, sources]
         if isinstance(table, np.ndarray):
             return member.predict_logs(np.take_along_axis(table, rows, 0))
         cells = {name: table[name].array[rows[:, i]] for i, name in enumerate(table)}
         return member.predict_logs(pd.DataFrame(cells))
 
-    numbers = np.outer(np.arange(len(table)), np.ones(len(columns)))
+    numbers = np.outer(np.arange(len(table)), np.ones(len(used)))
     reference_rows, rows = np.split(numbers, [get_row_count(reference) or 0])
-    count = _PERMUTATION_COUNT * (2 * len(columns) + 1)
-    terms, user_state = [], np.random.get_state()  # noqa: NPY002
+    count = _PERMUTATION_COUNT * (2 * len(used) + 1)
+    terms = np.zeros((len(rows), len(columns) + 1))
+    user_state = np.random.get_state()  # noqa: NPY002
     try:
         explainer = shap.PermutationExplainer(predict_mixed_rows, reference_rows)
-        for row in rows[:, None]:
+        for index, row in enumerate(rows[:, None]):
             # shap draws from the global generator. Give each row the same permutations.
             np.random.seed(0)  # noqa: NPY002
             with record_warnings():  # They would be about mixed rows, not the user's.
                 result = explainer(row, max_evals=count, batch_size=count, silent=True)
-            terms.append(np.append(result.values, result.base_values))
+            terms[index, [*used, -1]] = np.append(result.values, result.base_values)
     finally:
         np.random.set_state(user_state)  # noqa: NPY002
-    return np.array(terms)
+    return terms
 
 
 def _trace_sources(

@@ -204,9 +204,7 @@ def test_any_container_gives_the_same_factors(name, convert):
     model, X = MODELS[name].fit(TABLE, TARGETS), TABLE[:30]
     expected = explain_predictions(model, X).factors
     actual = explain_predictions(model, convert(X)).factors
-    assert_allclose(
-        actual[list(TABLE)], expected, rtol=1e-9 if name == "default" else 0.05
-    )
+    assert_allclose(actual[list(TABLE)], expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
