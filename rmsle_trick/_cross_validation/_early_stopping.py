@@ -11,10 +11,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._core._typing import FloatArray
-from ._executor import FitResult, FoldExecutor, Request
+from ._executor import FitKey, FoldExecutor, Request
 from ._libraries._path import StoppingRule
-from ._plan import find_path
-from ._stages import find_final_model
+from ._shared_fits import FitResult
+from ._stages import find_final_model, find_path
 
 # A fold's reduced predictions. As a float, it is the loss.
 T = TypeVar("T", bound=SupportsFloat)
@@ -66,18 +66,12 @@ class CandidateRunner(Generic[T]):
 
         `max_seconds` limits each fit that stops early.
         """
-        requests: dict[tuple[int, int], Request] = {}
+        requests: dict[FitKey, Request] = {}
         for index in indices:
-            request: Request = {}
-            if index in self.early_stopping:
-                rounds = self.early_stopping[index].rounds
-                counts, means = self._get_mean_curve(index)
-                min_count = counts[means.argmin()] if counts else 0
-                request = StoppingRule(rounds, min_count, max_seconds)
-            keys = ((index, fold) for fold in self.fold_order[:fold_count])
-            requests |= {
-                key: request for key in keys if key not in self.executor.results
-            }
+            request = self._make_request(index, max_seconds)
+            for fold in self.fold_order[:fold_count]:
+                if (index, fold) not in self.executor.results:
+                    requests[index, fold] = request
         self.executor.run_fits(requests)
 
     def get_results(self, index: int) -> list[FitResult[T]]:
@@ -106,31 +100,33 @@ class CandidateRunner(Generic[T]):
             for index in self.early_stopping
             if fits_again and len(self.get_results(index)) == len(self.fold_order)
         ]
-        self.executor.run_fits(
-            {k: v for i in complete for k, v in self._iter_extensions(i)}
-        )
-        refits: dict[tuple[int, int], Request] = {}
-        tree_counts = {}
-        for index in self.early_stopping:
-            counts, means = self._get_mean_curve(index)
-            if not counts:
-                continue
+        short = [key for index in complete for key in self._find_short_curves(index)]
+        self.executor.run_fits({key: self._make_request(key[0]) for key in short})
+        refits: dict[FitKey, Request] = {}
+        for index, (count_param, _) in self.early_stopping.items():
             results = self.get_results(index)
+            counts, means = self._get_mean_curve(index)
+            if not counts:  # The candidate failed, so each fold keeps its own best.
+                for result in results:
+                    result.values = sorted(result.values, key=float)[:1]
+                    result.tree_counts = []
+                continue
             best = int(means[: min(len(r.values) for r in results)].argmin())
-            tree_counts[index] = counts[best]
             for result in results:
                 result.values = [result.values[best]]
+                result.tree_counts = [counts[best]]
             if index in complete and not all(result.is_exact for result in results):
-                request = {self.early_stopping[index].count_param: counts[best]}
-                refits |= {(index, fold): request for fold in self.fold_order}
+                for fold in self.fold_order:
+                    refits[index, fold] = {count_param: counts[best]}
         self.executor.run_fits(refits)
-        for index in self.early_stopping:
-            for result in self.get_results(index):
-                result.tree_counts = (
-                    [tree_counts[index]] if index in tree_counts else []
-                )
-                if index not in tree_counts and not result.error:
-                    result.values = [min(result.values, key=float)]
+
+    def _make_request(self, index: int, max_seconds: float = np.inf) -> Request:
+        """A fold that stops early must reach the best count of the folds so far."""
+        if index not in self.early_stopping:
+            return {}
+        counts, means = self._get_mean_curve(index)
+        min_count = counts[means.argmin()] if counts else 0
+        return StoppingRule(self.early_stopping[index].rounds, min_count, max_seconds)
 
     def _get_mean_curve(
         self, index: int, fold_count: int | None = None
@@ -146,15 +142,11 @@ class CandidateRunner(Generic[T]):
         ]
         return counts, np.mean(padded, axis=0)
 
-    def _iter_extensions(self, index: int) -> Iterable[tuple[tuple[int, int], Request]]:
+    def _find_short_curves(self, index: int) -> list[FitKey]:
         counts, means = self._get_mean_curve(index)
-        results = self.get_results(index)
-        if counts:
-            # The first checkpoint whose loss is close enough to the lowest.
-            needed = counts[np.argmax(means <= means.min() * (1 + _MIN_RELATIVE_GAIN))]
-            rule = StoppingRule(
-                self.early_stopping[index].rounds, counts[means.argmin()]
-            )
-            for fold, result in zip(self.fold_order, results, strict=True):
-                if result.tree_counts[-1] < needed:
-                    yield (index, fold), rule
+        if not counts:
+            return []
+        # The first checkpoint whose loss is close enough to the lowest.
+        needed = counts[np.argmax(means <= means.min() * (1 + _MIN_RELATIVE_GAIN))]
+        keys = [(index, fold) for fold in self.fold_order]
+        return [k for k in keys if self.executor.results[k].tree_counts[-1] < needed]

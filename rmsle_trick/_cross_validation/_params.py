@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from sklearn.base import BaseEstimator, clone
 
-from .._core._estimators import clone_estimator
+from .._core._estimators import clone_estimator, strip_prefix
 from .._core._typing import Params
 
 T = TypeVar("T")
@@ -15,6 +15,17 @@ T = TypeVar("T")
 def clone_with_params(estimator: BaseEstimator, params: Params) -> BaseEstimator:
     params = clone_estimator(params, partial(clone, safe=False))
     return clone_estimator(estimator).set_params(**params)
+
+
+def is_replacement(key: str, value: object) -> bool:
+    """Return whether a parameter changes the arrangement of estimators."""
+    return hasattr(value, "fit") or strip_prefix(key) == "steps"
+
+
+def replace_steps(estimator: BaseEstimator, params: Params) -> BaseEstimator:
+    """Set only the replacements. Without any, return `estimator` itself."""
+    replacements = {k: v for k, v in params.items() if is_replacement(k, v)}
+    return clone_with_params(estimator, replacements) if replacements else estimator
 
 
 def make_params_key(params: Params) -> Hashable:

@@ -5,11 +5,11 @@ from difflib import get_close_matches
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from .._core._adapters import get_adapter
-from .._core._estimators import get_final_step, iter_nested_params
+from .._core._estimators import get_final_estimator, iter_nested_params
 from .._core._log_scale import check_log_model
 from .._core._regressor import LogTargetRegressor, get_regressor
 from .._core._routing import resolve_param_names
@@ -17,9 +17,8 @@ from .._core._typing import FloatArray, Params, Seed
 from .._core._validation_features import find_validation_features
 from .._cross_validation._early_stopping import EarlyStopping, plan_early_stopping
 from .._cross_validation._libraries import get_search_adapter
-from .._cross_validation._params import clone_with_params, split_step_params
-from .._cross_validation._plan import iter_structures
-from .._cross_validation._stages import find_final_model
+from .._cross_validation._params import clone_with_params, replace_steps
+from .._cross_validation._stages import find_final_model, make_path_key
 
 # Maps each name to a list of values or to a distribution.
 Grid: TypeAlias = Mapping[str, object] | Sequence[Mapping[str, object]]
@@ -42,19 +41,12 @@ def check_candidates(
     estimator: BaseEstimator, candidates: list[Params], y: FloatArray
 ) -> None:
     """Refuse, before any fit, the parameters that would be ignored or misread."""
-    for structure, indices in iter_structures(estimator, candidates):
-        # scikit-learn refuses its unknown names here.
-        model = clone_with_params(estimator, candidates[indices[0]])
-        _check_booster_params(structure, model, candidates[indices[0]])
-        prefix, wrapper = get_final_step(model)
-        if isinstance(wrapper, LogTargetRegressor):
-            for index in indices:
-                # Setting numbers on one clone is far faster than a clone per candidate.
-                params = split_step_params(candidates[index], f"{prefix}regressor")[1]
-                regressor = get_regressor(wrapper).set_params(
-                    **clone(params, safe=False)
-                )
-                check_log_model(regressor, np.asarray(y.max()))
+    # A tree count or an alpha changes no answer, so one candidate per path is enough.
+    for params in {make_path_key(estimator, p): p for p in candidates}.values():
+        configured = clone_with_params(estimator, params)  # Refuses unknown names.
+        _check_booster_params(replace_steps(estimator, params), configured, params)
+        if isinstance(wrapper := get_final_estimator(configured), LogTargetRegressor):
+            check_log_model(get_regressor(wrapper), np.asarray(y.max()))
 
 
 def plan_candidate_stopping(

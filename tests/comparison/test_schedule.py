@@ -9,7 +9,7 @@ from xgboost import Booster, XGBRegressor
 
 from rmsle_trick import LogTargetRegressor, compare_models, rmsle
 from rmsle_trick._comparison import _compare, _models, _results, _schedule
-from rmsle_trick._cross_validation import _executor, _shared_fits
+from rmsle_trick._cross_validation import _shared_fits
 
 
 class Clock:
@@ -39,7 +39,7 @@ def clock(monkeypatch):
         return Clock.seconds
 
     Clock.seconds = 0.0
-    for module in (_compare, _results, _schedule, _executor, _shared_fits):
+    for module in (_compare, _results, _schedule, _shared_fits):
         monkeypatch.setattr(module, "perf_counter", read_clock)
     return Clock
 

@@ -114,7 +114,7 @@ def _get_datasets(params: Params, inputs: PathInputs) -> "list[Dataset]":
             train.create_valid(cast(NDArray, X), params=params) for X in inputs.X_tests
         ]
         inputs.cache[key] = [dataset.construct() for dataset in (train, *tests)]
-    return cast("list[Dataset]", inputs.cache[key])
+    return inputs.cache[key]
 
 
 class LightGBMSearchAdapter(SearchAdapter):

@@ -1,6 +1,6 @@
 """Predict for many values of one parameter from one fit."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import ClassVar, NamedTuple
 
@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 
 from ..._core._typing import Features, FloatArray, Params
+
+# Binned data, which lasts for all candidates that are fitted on the same rows.
+PathCache = dict[str, list]
 
 # A smaller relative gain does not count, so that a flat tail ends.
 _MIN_IMPROVEMENT = 3e-4
@@ -22,6 +25,16 @@ class StoppingRule(NamedTuple):
     rounds: int
     min_count: int = 0
     max_seconds: float = float("inf")
+
+    def list_checkpoints(self, limit: int) -> list[int]:
+        """Return tree counts at growing intervals, from 1 to `limit`."""
+        counts = [1]
+        while (count := counts[-1]) < limit:
+            # A checkpoint costs a prediction. Each step is at most a fifth of the
+            # count, so that no minimum is missed, and half of the stopping rounds.
+            step = min(count // 5, max(self.rounds // 5, count // 20), self.rounds // 2)
+            counts.append(min(count + max(1, step), limit))
+        return counts
 
     def is_met(self, counts: Sequence[int], losses: Sequence[float]) -> bool:
         limit = min(losses) * (1 + _MIN_IMPROVEMENT)
@@ -40,8 +53,7 @@ class PathInputs(NamedTuple):
     params: Params
     X_tests: Sequence[Features]
     predict_params: Sequence[Params]
-    # Lasts for all candidates that are fitted on these rows.
-    cache: dict[Hashable, object]
+    cache: PathCache
     # Set if the caller will stop iterating by this rule.
     stopping: StoppingRule | None = None
     # The first test table's targets, if the model's RMSE on them is the RMSLE.
@@ -93,6 +105,16 @@ class PathStrategy:
                 for name, value in model.get_params(deep=False).items()
             )
         )
+
+    def predict_exactly(
+        self, model: BaseEstimator, values: Sequence[int], inputs: PathInputs
+    ) -> dict[float, list[NDArray]]:
+        """Return the predictions for each value, or none if they could be inexact."""
+        if not self.is_exact(model, values, inputs):
+            return {}
+        ascending = sorted(set(values))
+        path = self.iter_predictions(model, ascending, inputs)
+        return dict(zip(ascending, path, strict=True))
 
     def iter_predictions(
         self, model: BaseEstimator, values: Sequence[int], inputs: PathInputs

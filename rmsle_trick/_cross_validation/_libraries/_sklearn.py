@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from itertools import islice, pairwise
 from numbers import Real
-from typing import ClassVar, cast
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,64 +97,39 @@ class RidgePath(PathStrategy):
     def is_valid_value(self, value: object) -> bool:
         return isinstance(value, Real) and 0 <= float(value) < np.inf
 
-    def is_exact(
-        self, model: BaseEstimator, values: Sequence[float], inputs: PathInputs
-    ) -> bool:
-        if (
-            len(values) < _MIN_RIDGE_VALUES
-            or sparse.issparse(inputs.X)
-            or not super().is_exact(model, values, inputs)
-        ):
-            return False
-        X = check_array(inputs.X, dtype=[np.float64, np.float32])
-        if X.dtype != np.float64 or X.shape[0] < X.shape[1]:
-            return False
-        inputs.cache["equations"] = equations = _NormalEquations(model, X, inputs)
-        return equations.is_well_conditioned(min(values))
-
-    def iter_predictions(
+    def predict_exactly(
         self, model: BaseEstimator, values: Sequence[int], inputs: PathInputs
-    ) -> Iterator[list[NDArray]]:
-        equations = cast(_NormalEquations, inputs.cache["equations"])
-        # One ordinary fit checks the parameters, and its column names the test tables.
-        fitted = self.fit_model(model, values[-1], inputs)
-        tests = [
-            validate_data(fitted, X, reset=False) - equations.X_mean
-            for X in inputs.X_tests
-        ]
-        for alpha in values:
-            coefficients = equations.solve_coefficients(alpha)
-            yield [X @ coefficients + equations.y_mean for X in tests]
-
-
-class _NormalEquations:
-    def __init__(self, model: BaseEstimator, X: FloatArray, inputs: PathInputs) -> None:
+    ) -> dict[float, list[NDArray]]:
+        is_shared = len(values) >= _MIN_RIDGE_VALUES and not sparse.issparse(inputs.X)
+        if not (is_shared and self.is_exact(model, values, inputs)):
+            return {}
+        X, y = check_array(inputs.X, dtype=[np.float64, np.float32]), inputs.y
+        if X.dtype != np.float64 or X.shape[0] < X.shape[1]:
+            return {}
         weights = np.broadcast_to(inputs.params.get("sample_weight", 1.0), len(X))
-        self.X_mean, self.y_mean = (
-            np.average(values, 0, weights) * model.fit_intercept
-            for values in (X, inputs.y)
-        )
-        centered = X - self.X_mean
+        X_mean = np.average(X, 0, weights) * model.fit_intercept
+        y_mean = np.average(y, 0, weights) * model.fit_intercept
+        centered = X - X_mean
         weighted = centered.T * weights
-        self.gram, self.moments = (
-            weighted @ centered,
-            weighted @ (inputs.y - self.y_mean),
-        )
+        gram, moments = weighted @ centered, weighted @ (y - y_mean)
+        identity = np.eye(len(gram))
+        if not _is_well_conditioned(gram + min(values) * identity):
+            return {}
+        # One ordinary fit checks the parameters, and its column names the test tables.
+        fitted = self.fit_model(model, max(values), inputs)
+        tests = [validate_data(fitted, T, reset=False) - X_mean for T in inputs.X_tests]
+        outputs: dict[float, list[NDArray]] = {}
+        for alpha in values:
+            coefficients = cho_solve(cho_factor(gram + alpha * identity), moments)
+            outputs[alpha] = [test @ coefficients + y_mean for test in tests]
+        return outputs
 
-    def is_well_conditioned(self, alpha: float) -> bool:
-        matrix = self.gram + alpha * np.eye(len(self.gram))
-        scales = np.sqrt(matrix.diagonal())
-        return bool(
-            scales.all()
-            and np.linalg.eigvalsh(matrix / np.outer(scales, scales))[0]
-            > _MIN_EIGENVALUE
-        )
 
-    def solve_coefficients(self, alpha: float) -> FloatArray:
-        factor = cho_factor(
-            self.gram + alpha * np.eye(len(self.gram)), check_finite=False
-        )
-        return cho_solve(factor, self.moments, check_finite=False)
+def _is_well_conditioned(matrix: FloatArray) -> bool:
+    scales = np.sqrt(matrix.diagonal())
+    if not scales.all():
+        return False
+    return np.linalg.eigvalsh(matrix / np.outer(scales, scales))[0] > _MIN_EIGENVALUE
 
 
 _STRATEGIES = {

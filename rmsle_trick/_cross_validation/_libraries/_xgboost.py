@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import pairwise
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,7 +119,7 @@ def _get_matrices(model: BaseEstimator, inputs: PathInputs) -> "list[DMatrix]":
             if test.num_col() != train.num_col():
                 raise ValueError("The test rows have another number of columns.")
         inputs.cache[key] = [train, *tests]
-    return cast("list[DMatrix]", inputs.cache[key])
+    return inputs.cache[key]
 
 
 class XGBoostSearchAdapter(SearchAdapter):
