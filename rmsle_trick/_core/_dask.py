@@ -1,6 +1,6 @@
 """Apply the NumPy checks and arithmetic to each partition of a Dask collection.
 
-Dask is imported on use, and only a caller who holds a Dask collection gets here.
+Dask is imported on use, and only for a caller who holds a Dask collection.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._reduction import LossSums, check_metric_inputs
+from ._reduction import LossFunction, LossSums, sum_losses
 from ._typing import DaskCollection, FloatArray
 from ._validation._arrays import (
     InvalidValuesError,
@@ -32,21 +32,19 @@ T = TypeVar("T")
 PartitionResult = tuple[list[int], T | InvalidValuesError | None]
 
 
-def sum_partitions(
-    sum_arrays: Callable[..., LossSums], y_true: object, y_pred: object, weights: object
-) -> tuple[int, LossSums]:
-    """Return the row count and the loss sums, from one pass on the workers."""
-    arguments = {"y_true": y_true, "y_pred": y_pred}
-    arguments |= {} if weights is None else {"sample_weight": weights}
-    row_count, parts = _map_reduce(partial(_sum_partition, sum_arrays), arguments)
-    return row_count, reduce(LossSums.merge, parts)
+def sum_partitions(loss: LossFunction, *arguments: object) -> LossSums:
+    """Like `sum_losses`, in one pass on the workers."""
+    named = dict(zip(("y_true", "y_pred", "sample_weight"), arguments, strict=True))
+    if named["sample_weight"] is None:
+        del named["sample_weight"]
+    _, parts = _map_reduce(partial(sum_losses, loss), named)
+    return reduce(LossSums.merge, parts)
 
 
 def read_targets(y: DaskCollection, name: str) -> tuple[DaskCollection, FloatArray]:
     """Check `y` now. Return it as lazy float64, and each output's maximum."""
-    row_count, maxima = _map_reduce(
-        partial(_get_maxima, name, TARGET_REMEDY), {name: y}
-    )
+    get_maxima = partial(_get_maxima, name, TARGET_REMEDY)
+    row_count, maxima = _map_reduce(get_maxima, {name: y})
     check_has_rows(row_count, name)
     return map_rows(partial(convert_to_floats, name=name), y), np.max(maxima, axis=0)
 
@@ -80,17 +78,13 @@ def _get_maxima(name: str, remedy: str, part: NDArray) -> FloatArray:
     return check_non_negative(convert_to_floats(part, name), name, remedy)
 
 
-def _sum_partition(sum_arrays: Callable[..., LossSums], *parts: NDArray) -> LossSums:
-    return sum_arrays(*check_metric_inputs(*parts))
-
-
 def _map_reduce(
     function: Callable[..., T], arguments: dict[str, object]
 ) -> tuple[int, list[T]]:
     """Return the row count and the function's result for each partition."""
     import dask.array as da
 
-    arrays = [_convert_to_array(values, name) for name, values in arguments.items()]
+    arrays = [convert_to_array(values, name) for name, values in arguments.items()]
     lazy = [array for array in arrays if is_dask_collection(array)]
     is_paired = len(lazy) == len(arrays) and len({a.numblocks[0] for a in lazy}) == 1
     if is_paired and any(np.isnan(array.shape[0]) for array in lazy):
@@ -110,7 +104,8 @@ def _map_reduce(
     return _collect_results(_compute_partitions(function, aligned))
 
 
-def _convert_to_array(values: DaskCollection, name: str) -> DaskCollection:
+def convert_to_array(values: DaskCollection, name: str) -> DaskCollection:
+    """Return a Dask array that is chunked by rows only, or else a NumPy array."""
     if not is_dask_collection(values):
         return convert_to_numbers(values, name)
     if hasattr(values, "map_partitions"):

@@ -25,14 +25,13 @@ def match_training_features(
     columns: ColumnNames,
     was_sparse: bool | None,
     X: Features,
-    name: str,
+    name: str = "X",
 ) -> Features:
     """Require the columns of the fit, and convert X to its sparse or dense format."""
     if columns is not None and get_column_names(X) != columns:
-        first_step = next(iter_preprocessors(regressor), None)
-        selects_by_name = isinstance(first_step, ColumnTransformer) or getattr(
-            first_step, "selects_by_name", False
-        )
+        step = next(iter_preprocessors(regressor), None)
+        is_encoder = getattr(step, "selects_by_name", False)
+        selects_by_name = is_encoder or isinstance(step, ColumnTransformer)
         if not (selects_by_name and all(isinstance(c, str) for c in columns)):
             check_column_names(X, columns, name)
     return match_sparsity(regressor, was_sparse, X)
@@ -68,10 +67,8 @@ def explain_conversion_error(
             check_array(X, dtype=np.float64, ensure_all_finite=False)
         except (TypeError, ValueError) as conversion_error:
             if str(conversion_error) == str(error):
-                advice = _format_advice(model, columns)
-                raise ValueError(
-                    f"{advice}\n{type(error).__name__}: {error}"
-                ) from error
+                cause = f"\n{type(error).__name__}: {error}"
+                raise ValueError(_format_advice(model, columns) + cause) from error
 
 
 def _find_non_numeric_columns(X: Features) -> dict[int, Hashable]:
@@ -102,9 +99,8 @@ def trace_columns(
     """Return the index in `columns` of each output, or None if a step may mix them."""
     sources = {name: index for index, name in enumerate(columns)}
     for step in steps:
-        inputs = list(
-            getattr(step, "kinds_", getattr(step, "feature_names_in_", sources))
-        )
+        fitted_names = getattr(step, "feature_names_in_", sources)
+        inputs = list(getattr(step, "kinds_", fitted_names))
         if sources.keys().isdisjoint(inputs):  # The step takes them by position.
             sources = dict(zip(inputs, sources.values(), strict=False))
         try:

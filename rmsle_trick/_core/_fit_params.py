@@ -1,8 +1,9 @@
 """Check fit and predict parameters, and log-transform those that hold targets."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import cast
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +27,7 @@ from ._validation._arrays import convert_to_numbers, is_dask_collection
 from ._validation._names import check_output_order
 from ._validation._rows import get_row_count, take_rows
 from ._validation._targets import check_weights
-from ._validation_features import is_single_pair, map_validation_features
+from ._validation_features import map_pairs, map_validation_features
 
 VALIDATION_PARAMS = "X_val", "y_val", "sample_weight_val"
 _PER_ROW_ROLES = None, Role.WEIGHTS, Role.MARGIN, Role.OFFSET
@@ -59,19 +60,26 @@ def transform_fit_params(
     for name, value in iter_nested_params(params):
         check_dask_support(regressor, value, name)
     names = resolve_param_names(regressor, method, params)
-    _check_validation_params(list(names.values()))
-    if Role.INITIAL_MODEL in map(PARAM_ROLES.get, names.values()) and any(
-        hasattr(type(step), "selects_by_name") for step in iter_preprocessors(regressor)
-    ):
-        raise ValueError(
-            "Fitting the Pipeline's TableEncoder again would change what the initial "
-            "model's trees mean. Use FrozenEstimator(fitted_encoder) as that step."
-        )
-    converter = _ParamConverter(model, y, inputs, params.get("X_val", ()))
+    _check_param_names(regressor, list(names.values()))
+    maxima = cast(FloatArray, inputs.maxima)
+    targets = _TrainingTargets(model, y, cast(FloatArray, inputs.y), maxima)
     for key, name in names.items():
-        check_log_params({name: params[key]}, converter.maxima)
-        if convert := _CONVERTERS.get(PARAM_ROLES.get(name)):
-            params[key] = convert(converter, params[key], key)
+        value, role = params[key], PARAM_ROLES.get(name)
+        check_log_params({name: value}, maxima)
+        if role is Role.VALIDATION_PAIRS:
+            params[key] = map_pairs(partial(targets.convert_pair, key), value)
+        elif role is Role.VALIDATION_TARGETS:
+            params[key] = targets.convert(key, params.get("X_val", ()), value)
+        elif role is Role.WEIGHTS:
+            row_count = None if is_dask_collection(y) else len(targets.log_y)
+            params[key] = _check_any_weights(value, row_count, key)
+        elif role is Role.VALIDATION_WEIGHTS:
+            params[key] = _check_any_weights(value, None, key)
+        elif role is Role.VALIDATION_WEIGHT_LISTS:
+            params[key] = _check_weight_lists(value, key)
+        elif role in (Role.MARGIN, Role.VALIDATION_MARGINS):
+            for margin in [value] if role is Role.MARGIN else value:
+                _check_log_units(margin, np.log1p(maxima), key)
     X_val, y_val, weights = (params.pop(name, None) for name in VALIDATION_PARAMS)
     if X_val is not None:
         inputs = inputs._replace(validation=ValidationSet(X_val, y_val, weights))
@@ -101,26 +109,17 @@ def map_validation_inputs(
     return inputs._replace(params=params, validation=validation)
 
 
-def has_margin(regressor: BaseEstimator, params: Params) -> bool:
-    names = resolve_param_names(regressor, "fit", params)
-    return Role.MARGIN in map(PARAM_ROLES.get, names.values())
+class _TrainingTargets(NamedTuple):
+    """Checks validation targets against those of the fit, and log-transforms them."""
 
+    model: BaseEstimator
+    y: ArrayLike
+    log_y: FloatArray
+    maxima: FloatArray
 
-class _ParamConverter:
-    """Converts the parameters of one fit according to their roles."""
-
-    def __init__(
-        self, model: BaseEstimator, y: ArrayLike, inputs: FitInputs, X_val: Features
-    ) -> None:
-        self.model, self.y, self.log_y = model, y, cast(FloatArray, inputs.y)
-        self.maxima, self.X_val = cast(FloatArray, inputs.maxima), X_val
-
-    def convert_targets(
-        self, y: ArrayLike, name: str, X: Features | None = None
-    ) -> FloatArray | tuple:
+    def convert(self, name: str, X: Features, y: ArrayLike) -> FloatArray | tuple:
         if isinstance(y, tuple) and not name.endswith(("y_val", "eval_set")):
-            return tuple(self.convert_targets(item, name) for item in y)
-        X = self.X_val if X is None else X
+            return tuple(self.convert(name, (), item) for item in y)
         check_output_order(self.y, y, name)
         targets, maxima = check_fit_data(self.model, X, y, name)
         if y is self.y:  # Boosters recognise the training set by identity.
@@ -133,12 +132,7 @@ class _ParamConverter:
             )
         return np.log1p(targets)
 
-    def convert_pairs(self, value: Sequence, name: str) -> Sequence:
-        if not isinstance(value, (list, tuple)) or is_single_pair(value):
-            return self._convert_pair(value, name)
-        return type(value)(self._convert_pair(pair, name) for pair in value)
-
-    def _convert_pair(self, pair: Sequence, name: str) -> Sequence:
+    def convert_pair(self, name: str, pair: object) -> list | tuple:
         if isinstance(pair, (str, os.PathLike)) or get_adapter(pair).is_booster:
             raise_for_dataset(pair, name)
         if not isinstance(pair, (list, tuple)) or len(pair) != 2:
@@ -146,46 +140,8 @@ class _ParamConverter:
                 f"{name} must hold (X, y) pairs; got {type(pair).__name__}. Write "
                 f"{name}=[(X_val, y_val)]."
             )
-        converted = [pair[0], self.convert_targets(pair[1], name, pair[0])]
+        converted = [pair[0], self.convert(name, *pair)]
         return converted if isinstance(pair, list) else tuple(converted)
-
-    def check_weights(self, weights: ArrayLike, name: str) -> ArrayLike:
-        row_count = None if is_dask_collection(self.y) else len(self.log_y)
-        return _check_any_weights(weights, row_count, name)
-
-    def check_validation_weights(self, weights: ArrayLike, name: str) -> ArrayLike:
-        return _check_any_weights(weights, None, name)
-
-    def check_weight_lists(self, lists: list | dict, name: str) -> list | dict:
-        if isinstance(lists, dict):
-            return {i: _check_any_weights(w, None, name) for i, w in lists.items()}
-        return type(lists)(_check_any_weights(w, None, name) for w in lists)
-
-    def check_margin(self, margin: ArrayLike, name: str) -> ArrayLike:
-        _check_log_units(margin, np.log1p(self.maxima), name)
-        return margin
-
-    def check_margins(self, margins: list, name: str) -> list:
-        return type(margins)(self.check_margin(margin, name) for margin in margins)
-
-    def refuse_offset(self, offset: ArrayLike, name: str) -> None:
-        raise ValueError(
-            f"{name} is not supported: the model's predict omits that offset, so "
-            "every prediction would be wrong. Make the offset a feature, or use "
-            "XGBoost's base_margin, which predict takes too."
-        )
-
-
-_CONVERTERS: dict[Role | None, Callable[..., object]] = {
-    Role.VALIDATION_TARGETS: _ParamConverter.convert_targets,
-    Role.VALIDATION_PAIRS: _ParamConverter.convert_pairs,
-    Role.WEIGHTS: _ParamConverter.check_weights,
-    Role.VALIDATION_WEIGHTS: _ParamConverter.check_validation_weights,
-    Role.VALIDATION_WEIGHT_LISTS: _ParamConverter.check_weight_lists,
-    Role.MARGIN: _ParamConverter.check_margin,
-    Role.VALIDATION_MARGINS: _ParamConverter.check_margins,
-    Role.OFFSET: _ParamConverter.refuse_offset,
-}
 
 
 def take_params(params: Params, row_count: int, rows: IndexArray) -> Params:
@@ -221,6 +177,12 @@ def check_predict_params(
         )
 
 
+def _check_weight_lists(lists: list | dict, name: str) -> list | dict:
+    if isinstance(lists, dict):
+        return {i: _check_any_weights(w, None, name) for i, w in lists.items()}
+    return type(lists)(_check_any_weights(w, None, name) for w in lists)
+
+
 def _check_any_weights(
     weights: ArrayLike, row_count: int | None, name: str
 ) -> ArrayLike:
@@ -229,8 +191,22 @@ def _check_any_weights(
     return check_weights(weights, row_count, name)
 
 
-def _check_validation_params(names: list[str]) -> None:
-    roles = {PARAM_ROLES.get(name) for name in names}
+def _check_param_names(regressor: BaseEstimator, names: list[str]) -> None:
+    """Refuse the fit parameters that cannot work, alone or together."""
+    roles = {PARAM_ROLES.get(name): name for name in names}
+    if Role.OFFSET in roles:
+        raise ValueError(
+            f"{roles[Role.OFFSET]} is not supported: the model's predict omits that "
+            "offset, so every prediction would be wrong. Make the offset a feature, or "
+            "use XGBoost's base_margin, which predict takes too."
+        )
+    if Role.INITIAL_MODEL in roles and any(
+        hasattr(type(step), "selects_by_name") for step in iter_preprocessors(regressor)
+    ):
+        raise ValueError(
+            "Fitting the Pipeline's TableEncoder again would change what the initial "
+            "model's trees mean. Use FrozenEstimator(fitted_encoder) as that step."
+        )
     sets = sorted({name for name in names if PARAM_ROLES.get(name) in _FEATURE_ROLES})
     if names.count("X_val") != names.count("y_val") or (
         "sample_weight_val" in names and "y_val" not in names

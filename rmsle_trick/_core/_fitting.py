@@ -14,11 +14,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from . import _dask
-from ._adapters import PARAM_ROLES, Role, ValidationSet, get_adapter
+from ._adapters import Role, ValidationSet, get_adapter
 from ._estimators import get_final_estimator, omit_none
 from ._features import check_numeric_columns, explain_conversion_error
 from ._log_scale import check_initial_values
-from ._routing import resolve_param_names, transform_features
+from ._routing import get_params_by_role, transform_features
 from ._typing import Features, FloatArray, Params
 from ._validation._arrays import check_not_dask, is_dask_collection
 from ._validation._rows import sample_rows
@@ -176,11 +176,7 @@ def _check_initial_models(estimator: BaseEstimator, inputs: FitInputs) -> None:
     """Refuse a fitted starting model whose predictions are in original units."""
     X, _, params, _, maxima = inputs
     model = get_final_estimator(estimator)
-    initial_models = {
-        name: params[key]
-        for key, name in resolve_param_names(estimator, "fit", params).items()
-        if PARAM_ROLES.get(name) is Role.INITIAL_MODEL
-    }
+    initial_models = get_params_by_role(estimator, params, Role.INITIAL_MODEL)
     if isinstance(frozen := getattr(model, "init", model), FrozenEstimator):
         initial_models["FrozenEstimator"] = frozen
     if maxima is None or not initial_models:
@@ -189,6 +185,5 @@ def _check_initial_models(estimator: BaseEstimator, inputs: FitInputs) -> None:
         sample = transform_features(estimator, sample, params)
         for name, initial_model in omit_none(initial_models).items():
             y_pred = get_adapter(model).predict_initial_model(initial_model, sample)
-            check_initial_values(
-                name, np.quantile(np.asarray(y_pred), _INITIAL_QUANTILE), maxima
-            )
+            value = np.quantile(np.asarray(y_pred), _INITIAL_QUANTILE)
+            check_initial_values(name, value, maxima)

@@ -49,10 +49,8 @@ def hold_out_validation_set(
     regressor: BaseEstimator, inputs: FitInputs, fraction: float | None
 ) -> FitInputs:
     """Split the rows if the final estimator needs a validation set and has none."""
-    model, params = (
-        get_final_estimator(regressor),
-        _get_model_params(regressor, inputs.params),
-    )
+    model = get_final_estimator(regressor)
+    params = _get_model_params(regressor, inputs.params)
     adapter = get_adapter(model)
     if (
         fraction is None

@@ -96,11 +96,8 @@ def is_log_target_wrapper(model: object) -> bool:
         return False
     # A search that judges by another metric alone takes no log.
     params = vars(model)
-    return bool(
-        params.get("racing")
-        or params.get("early_stopping_rounds")
-        or not params.get("scoring")
-    )
+    selects_by_rmsle = params.get("racing") or params.get("early_stopping_rounds")
+    return bool(selects_by_rmsle or not params.get("scoring"))
 
 
 def is_log_transformed(y_val: DaskCollection, log_y: DaskCollection) -> bool:
@@ -124,9 +121,8 @@ def is_log_transformed(y_val: DaskCollection, log_y: DaskCollection) -> bool:
 def compute_bound(max_prediction: float | str | None, maxima: FloatArray) -> Bound:
     """Resolve the wrapper's `max_prediction` to a number, or to one per output."""
     if max_prediction is None:
-        maxima = (
-            _MAX_GROWTH * (1 + np.minimum(maxima, _MAX_PREDICTION / _MAX_GROWTH)) - 1
-        )
+        maxima = np.minimum(maxima, _MAX_PREDICTION / _MAX_GROWTH)
+        maxima = _MAX_GROWTH * (1 + maxima) - 1
     if isinstance(max_prediction, str | None) and max_prediction in (None, "observed"):
         return maxima if maxima.ndim else float(maxima)
     is_number = isinstance(max_prediction, Real) and type(max_prediction) is not bool
@@ -169,9 +165,8 @@ def _are_logs_of_counts(values: FloatArray) -> bool:
 
 def _read_first_output(targets: DaskCollection) -> FloatArray:
     """Of a Dask collection, load only the first partition."""
-    values = np.asarray(
-        targets.partitions[0] if is_dask_collection(targets) else targets
-    )
+    is_lazy = is_dask_collection(targets)
+    values = np.asarray(targets.partitions[0] if is_lazy else targets)
     return values if values.ndim == 1 else values[:, 0]
 
 

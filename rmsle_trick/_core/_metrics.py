@@ -1,8 +1,8 @@
 """RMSLE, MAPE and WAPE, and the scorer for scikit-learn's searches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal, overload
+from typing import Literal, Protocol, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +10,7 @@ from sklearn.metrics import make_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from . import _dask
-from ._reduction import LossFunction, LossSums, check_metric_inputs, sum_losses
+from ._reduction import LossFunction, sum_losses
 from ._typing import FloatArray, Scorer
 from ._validation._arrays import (
     check_finite,
@@ -20,8 +20,6 @@ from ._validation._arrays import (
 from ._validation._names import check_output_order
 from ._validation._targets import check_has_rows, check_has_weight, check_weights
 
-Averaging = Literal["uniform_average"] | Sequence[float] | NDArray
-
 # One logarithm of a ratio is faster than two, but adding 1 changes each error by 1e-16.
 # Above this mean loss, that is less than the rounding error.
 _MIN_RATIO_LOSS = 1e-6
@@ -29,22 +27,34 @@ _MIN_RATIO_LOSS = 1e-6
 _MIN_WEIGHT = 1e-100
 
 
-@overload
-def rmsle(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    multioutput: Averaging = ...,
-) -> float: ...
-@overload
-def rmsle(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    multioutput: Literal["raw_values"],
-) -> FloatArray: ...
+class Metric(Protocol):
+    """Returns a float, or for "raw_values" an array."""
+
+    @overload
+    def __call__(
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        multioutput: Literal["uniform_average"] | Sequence[float] | NDArray = ...,
+    ) -> float: ...
+    @overload
+    def __call__(
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        multioutput: Literal["raw_values"],
+    ) -> FloatArray: ...
+
+
+def _declare_metric(function: Callable[..., float | FloatArray]) -> Metric:
+    return cast(Metric, function)
+
+
+@_declare_metric
 def rmsle(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -80,32 +90,14 @@ def rmsle(
     >>> rmsle([0, 3], [-5, 3])
     0.0
     """
-    (mean,) = _average_losses(
-        _compute_squared_log_ratios, y_true, y_pred, sample_weight
-    )
+    arguments = y_true, y_pred, sample_weight
+    (mean,) = _average_losses(_compute_squared_log_ratios, *arguments)
     if (mean.min() if mean.ndim else mean) < _MIN_RATIO_LOSS:
-        (mean,) = _average_losses(
-            _compute_squared_errors, y_true, y_pred, sample_weight
-        )
+        (mean,) = _average_losses(_compute_squared_errors, *arguments)
     return _combine_outputs(mean**0.5, multioutput)
 
 
-@overload
-def mape(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    multioutput: Averaging = ...,
-) -> float: ...
-@overload
-def mape(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    multioutput: Literal["raw_values"],
-) -> FloatArray: ...
+@_declare_metric
 def mape(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -127,22 +119,7 @@ def mape(
     return _combine_outputs(mean, multioutput)
 
 
-@overload
-def wape(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    multioutput: Averaging = ...,
-) -> float: ...
-@overload
-def wape(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    multioutput: Literal["raw_values"],
-) -> FloatArray: ...
+@_declare_metric
 def wape(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -160,9 +137,7 @@ def wape(
     >>> wape([0, 200], [50, 200])
     0.25
     """
-    error, size = _average_losses(
-        _compute_absolute_errors, y_true, y_pred, sample_weight
-    )
+    error, size = _average_losses(_compute_wape_terms, y_true, y_pred, sample_weight)
     if not size.all():
         raise ValueError(
             "wape divides by the (weighted) sum of y_true, which is 0 for at least "
@@ -195,9 +170,7 @@ def _compute_squared_log_ratios(y: FloatArray, p: FloatArray) -> tuple[FloatArra
     return (np.square(np.log(ratios, out=ratios), out=ratios),)
 
 
-def _compute_absolute_errors(
-    y: FloatArray, p: FloatArray
-) -> tuple[FloatArray, FloatArray]:
+def _compute_wape_terms(y: FloatArray, p: FloatArray) -> tuple[FloatArray, FloatArray]:
     errors = y - p
     return np.abs(errors, out=errors), y
 
@@ -206,33 +179,28 @@ def _compute_relative_errors(y: FloatArray, p: FloatArray) -> tuple[FloatArray]:
     if not y.min():
         remedy = "mape divides by each target: use wape, which divides by their sum."
         raise_for_invalid_rows(y == 0, y, "y_true", "a zero", remedy)
-    errors, _ = _compute_absolute_errors(y, p)
+    errors, _ = _compute_wape_terms(y, p)
     return (np.divide(errors, y, out=errors),)
 
 
 def _average_losses(
-    loss: LossFunction, *arguments: ArrayLike | None
+    loss: LossFunction, y_true: ArrayLike, y_pred: ArrayLike, weights: ArrayLike | None
 ) -> list[FloatArray]:
-    """Return the mean of each loss, given y_true, y_pred and sample_weight."""
-    row_count, result = _sum_collections(loss, (), *arguments)
-    check_has_rows(row_count, "y_true")
+    """Return the weighted mean of each loss."""
+    is_lazy = any(map(is_dask_collection, (y_true, y_pred, weights)))
+    sum_rows = _dask.sum_partitions if is_lazy else sum_losses
+    result = sum_rows(loss, y_true, y_pred, weights)
+    check_has_rows(result.row_count, "y_true")
     check_has_weight(result.max_weight, "sample_weight")
     if result.max_weight < _MIN_WEIGHT or not result.is_finite():
         # Weights that sum to at most 1 cannot overflow or underflow.
-        _, result = _sum_collections(loss, (result.max_weight, row_count), *arguments)
+        weights = np.ones(result.row_count) if weights is None else weights
+        shares = _dask.convert_to_array(weights, "sample_weight").astype(float)
+        shares = shares / result.max_weight / result.row_count
+        result = sum_rows(loss, y_true, y_pred, shares)
     if result.sums[0].ndim:
-        check_output_order(arguments[0], arguments[1], "y_pred")
+        check_output_order(y_true, y_pred, "y_pred")
     return [total / result.total_weight for total in result.sums]
-
-
-def _sum_collections(
-    loss: LossFunction, weight_divisors: tuple[float, ...], *arguments: ArrayLike | None
-) -> tuple[int, LossSums]:
-    if any(map(is_dask_collection, arguments)):
-        sum_arrays = partial(sum_losses, loss, weight_divisors)
-        return _dask.sum_partitions(sum_arrays, *arguments)
-    arrays = check_metric_inputs(*arguments)
-    return len(arrays[0]), sum_losses(loss, weight_divisors, *arrays)
 
 
 def _combine_outputs(

@@ -27,6 +27,7 @@ class LossSums(NamedTuple):
     """The weighted sum of each loss over some rows, per output."""
 
     sums: list[FloatArray]
+    row_count: int
     total_weight: float
     max_weight: float
 
@@ -35,17 +36,16 @@ class LossSums(NamedTuple):
             return self if self.sums else other
         with np.errstate(over="ignore"):
             sums = [a + b for a, b in zip(self.sums, other.sums, strict=True)]
+        row_count = self.row_count + other.row_count
+        total_weight = self.total_weight + other.total_weight
         max_weight = max(self.max_weight, other.max_weight)
-        return LossSums(sums, self.total_weight + other.total_weight, max_weight)
+        return LossSums(sums, row_count, total_weight, max_weight)
 
     def is_finite(self) -> bool:
         for total in self.sums:
             if not math.isfinite(total.max() if total.ndim else total):
                 return False
         return math.isfinite(self.total_weight)
-
-
-NO_LOSSES = LossSums([], 0.0, 0.0)
 
 
 def check_metric_inputs(
@@ -74,18 +74,16 @@ def iter_blocks(*arrays: NDArray) -> Iterator[list[FloatArray]]:
         yield [np.asarray(a[start : start + step], np.float64) for a in arrays]
 
 
-def sum_losses(
-    loss: LossFunction, weight_divisors: tuple[float, ...], *arrays: NDArray
-) -> LossSums:
-    """Sum the losses of the output of `check_metric_inputs`, and check its values.
+def sum_losses(loss: LossFunction, *arguments: object) -> LossSums:
+    """Check y_true, y_pred and any sample_weight, and sum the losses.
 
     An invalid value makes a sum non-finite, so valid input needs no separate pass.
     """
-    sums = NO_LOSSES
+    arrays, sums = check_metric_inputs(*arguments), LossSums([], 0, 0.0, 0.0)
     with np.errstate(all="ignore"):
         try:
             for block in iter_blocks(*arrays):
-                sums = sums.merge(_sum_block(loss, weight_divisors, *block))
+                sums = sums.merge(_sum_block(loss, *block))
         except InvalidValuesError:
             _check_all_rows(loss, *arrays)  # Counts the rows of every block.
             raise
@@ -95,20 +93,16 @@ def sum_losses(
 
 
 def _sum_block(
-    loss: LossFunction, weight_divisors: tuple[float, ...], *arrays: FloatArray
+    loss: LossFunction, y: FloatArray, p: FloatArray, weights: FloatArray | None = None
 ) -> LossSums:
-    y, p, *optional = arrays
     if not np.minimum.reduce(y, None) >= 0:
         check_non_negative(y, "y_true", TARGET_REMEDY)
-    if not (optional or weight_divisors):
-        return LossSums(list(map(np.add.reduce, loss(y, p))), len(y), 1.0)
-    weights = optional[0] if optional else np.ones(len(y))
+    if weights is None:
+        return LossSums(list(map(np.add.reduce, loss(y, p))), len(y), len(y), 1.0)
     max_weight = float(check_non_negative(weights, "sample_weight", WEIGHT_REMEDY))
-    for divisor in weight_divisors:
-        weights = weights / divisor
     # A dot product would go to OpenBLAS's threads, which stall on a busy machine.
     sums = [np.einsum("i,i...", weights, values) for values in loss(y, p)]
-    return LossSums(sums, float(weights.sum()), max_weight)
+    return LossSums(sums, len(y), float(weights.sum()), max_weight)
 
 
 def _check_all_rows(loss: LossFunction, *arrays: NDArray) -> None:
@@ -138,7 +132,5 @@ def compute_weighted_quantiles(
         order = np.argsort(values)
         values, weights = values[order], weights[order]
     cumulative = np.cumsum(weights)
-    positions = cumulative.searchsorted(
-        np.asarray(levels) * cumulative[-1] * (1 - 1e-12)
-    )
-    return values[np.minimum(positions, len(values) - 1)]
+    thresholds = np.asarray(levels) * cumulative[-1] * (1 - 1e-12)
+    return values[np.minimum(cumulative.searchsorted(thresholds), len(values) - 1)]

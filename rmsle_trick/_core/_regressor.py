@@ -1,7 +1,7 @@
 """LogTargetRegressor: check, log1p, fit; predict, expm1, clip."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from . import _dask
-from ._adapters import create_default_regressor, get_adapter
+from ._adapters import Role, create_default_regressor, get_adapter
 from ._delegation import LogScaleRegressor, copy_input_tags, hide_unsupported_weights
 from ._estimators import (
     clone_estimator,
@@ -33,7 +33,6 @@ from ._features import (
 from ._fit_params import (
     VALIDATION_PARAMS,
     check_predict_params,
-    has_margin,
     map_validation_inputs,
     route_regressor_params,
     transform_fit_params,
@@ -47,7 +46,7 @@ from ._log_scale import (
     compute_bound,
     compute_digest,
 )
-from ._routing import get_inner_routing, transform_features
+from ._routing import get_inner_routing, get_params_by_role, transform_features
 from ._typing import Bound, ColumnNames, Features, FloatArray, Params, Regressor
 from ._validation._arrays import (
     get_column_names,
@@ -68,15 +67,11 @@ def get_regressor(wrapper: "LogTargetRegressor") -> BaseEstimator:
     )
 
 
-def _make_method_check(
-    method: str, in_final_step: bool = False
-) -> Callable[["LogTargetRegressor"], bool]:
-    def has_method(wrapper: "LogTargetRegressor") -> bool:
-        is_fitted = hasattr(wrapper, "regressor_")
-        inner = wrapper.regressor_ if is_fitted else get_regressor(wrapper)
-        return hasattr(get_final_estimator(inner) if in_final_step else inner, method)
-
-    return has_method
+def _has_inner_method(name: str, wrapper: "LogTargetRegressor") -> bool:
+    is_fitted = hasattr(wrapper, "regressor_")
+    inner = wrapper.regressor_ if is_fitted else get_regressor(wrapper)
+    # The wrapper itself takes X through a Pipeline's steps for staged_predict.
+    return hasattr(inner if name == "partial_fit" else get_final_estimator(inner), name)
 
 
 class LogTargetRegressor(LogScaleRegressor):
@@ -208,10 +203,12 @@ class LogTargetRegressor(LogScaleRegressor):
 
         self.regressor_, self.encoder_, self.max_prediction_ = regressor, encoder, bound
         self._record_inputs(X, log_y, maxima)
-        self._needs_margin = has_params and has_margin(regressor, inputs.params)
+        self._needs_margin = has_params and bool(
+            get_params_by_role(regressor, inputs.params, Role.MARGIN)
+        )
         return self
 
-    @available_if(_make_method_check("partial_fit"))
+    @available_if(partial(_has_inner_method, "partial_fit"))
     def partial_fit(
         self,
         X: Features,
@@ -260,7 +257,7 @@ class LogTargetRegressor(LogScaleRegressor):
             params = route_regressor_params(self, "predict", params)
         return self._invert_output(self.regressor_.predict(X, **params))
 
-    @available_if(_make_method_check("staged_predict", in_final_step=True))
+    @available_if(partial(_has_inner_method, "staged_predict"))
     def staged_predict(self, X: Features, **params: object) -> Iterator[FloatArray]:
         """Yield the prediction after each boosting stage, in original units."""
         X = self._prepare_features(X, params)
@@ -359,9 +356,8 @@ class LogTargetRegressor(LogScaleRegressor):
         columns = list(self.encoder_.kinds_) if self.encoder_ else get_column_names(X)
         self._columns, self._is_sparse = columns, sparse.issparse(X)
         self._log_ceilings = np.ceil(np.log1p(maxima))
-        self.target_digest_ = (
-            None if is_dask_collection(log_y) else compute_digest(log_y)
-        )
+        is_lazy = is_dask_collection(log_y)
+        self.target_digest_ = None if is_lazy else compute_digest(log_y)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         if columns is not None:
@@ -377,11 +373,9 @@ class LogTargetRegressor(LogScaleRegressor):
         """Check the arguments of predict, and return X for the regressor."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        regressor = self.regressor_
-        if params or self._needs_margin:
-            check_predict_params(
-                regressor, params, self._log_ceilings, self._needs_margin
-            )
+        regressor, needs_margin = self.regressor_, self._needs_margin
+        if params or needs_margin:
+            check_predict_params(regressor, params, self._log_ceilings, needs_margin)
         if type(X) is np.ndarray and self.encoder_ is None and not self._is_sparse:
             return X  # No other check applies, and latency matters for single rows.
         check_dask_support(regressor, X, "X")
@@ -390,9 +384,7 @@ class LogTargetRegressor(LogScaleRegressor):
 
             return encode_array(self.encoder_, match_sparsity(regressor, False, X))
         check_numeric_columns(regressor, X)
-        return match_training_features(
-            regressor, self._columns, self._is_sparse, X, "X"
-        )
+        return match_training_features(regressor, self._columns, self._is_sparse, X)
 
     def _invert_output(self, output: ArrayLike) -> FloatArray:
         """Return the regressor's output in original units, shaped like the target."""

@@ -11,12 +11,9 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from ._adapters import PARAM_ROLES, Role
 from ._delegation import accepts_sample_weight
-from ._estimators import (
-    get_final_step,
-    iter_preprocessors,
-    strip_prefix,
-)
+from ._estimators import get_final_step, iter_preprocessors, strip_prefix
 from ._typing import Features, Params
 
 
@@ -84,6 +81,12 @@ def resolve_param_names(
                 if alias in names:
                     names[alias] = name
     return names
+
+
+def get_params_by_role(estimator: BaseEstimator, params: Params, role: Role) -> Params:
+    """Return the fit parameters of one role, under the receiving model's names."""
+    names = resolve_param_names(estimator, "fit", params).items()
+    return {name: params[key] for key, name in names if PARAM_ROLES.get(name) is role}
 
 
 def transform_features(

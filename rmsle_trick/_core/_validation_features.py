@@ -1,6 +1,7 @@
 """Find validation features, and refuse those on the wrong side of a Pipeline."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,20 +21,30 @@ _LEVELS = 0.1, 0.5, 0.9
 _MIN_DISTANCE_RATIO, _MIN_SPREAD_RATIO = 5, 1 / 3
 
 
+def map_pairs(function: Callable[[object], object], value: object) -> object:
+    """Apply `function` to an eval_set's only pair or to each, keeping the container."""
+    if isinstance(value, list):
+        return list(map(function, value))
+    if isinstance(value, tuple) and all(isinstance(pair, tuple) for pair in value):
+        return tuple(map(function, value))
+    return function(value)
+
+
 def map_validation_features(
     function: Callable[[Features, str], object], params: Params
 ) -> Params:
     """Apply `function(X, key)` to each validation X among a model's own parameters."""
+
+    def map_pair(key: str, pair: object) -> object:
+        if not isinstance(pair, (list, tuple)):  # Such as a CatBoost Pool.
+            return pair
+        return function(pair[0], key), pair[1]
+
     mapped = dict(params)
     for key, value in omit_none(params).items():
         role = PARAM_ROLES.get(strip_prefix(key))
-        if role is Role.VALIDATION_PAIRS and is_single_pair(value):
-            mapped[key] = function(value[0], key), value[1]
-        elif role is Role.VALIDATION_PAIRS and isinstance(value, (list, tuple)):
-            mapped[key] = type(value)(
-                (function(p[0], key), p[1]) if isinstance(p, (list, tuple)) else p
-                for p in value
-            )
+        if role is Role.VALIDATION_PAIRS:
+            mapped[key] = map_pairs(partial(map_pair, key), value)
         elif role is Role.VALIDATION_FEATURES and isinstance(value, tuple):
             mapped[key] = tuple(function(X, key) for X in value)
         elif role is Role.VALIDATION_FEATURES:
@@ -46,10 +57,6 @@ def find_validation_features(params: Params) -> list[tuple[str, Features]]:
     features: list[tuple[str, Features]] = []
     map_validation_features(lambda X, key: features.append((key, X)), params)
     return features
-
-
-def is_single_pair(value: object) -> bool:
-    return isinstance(value, tuple) and not all(isinstance(v, tuple) for v in value)
 
 
 def check_validation_transformed(

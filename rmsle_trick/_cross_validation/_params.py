@@ -44,10 +44,8 @@ def split_step_params(params: Params, step: str) -> tuple[Params, Params]:
     """Return the other parameters, and the step's own without their prefix."""
     prefix = f"{step}__"
     others = {k: v for k, v in params.items() if not k.startswith(prefix)}
-    step_params = {
-        k.removeprefix(prefix): v for k, v in params.items() if k not in others
-    }
-    return others, step_params
+    inner = {k.removeprefix(prefix): v for k, v in params.items() if k not in others}
+    return others, inner
 
 
 def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

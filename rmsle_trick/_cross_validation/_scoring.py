@@ -19,6 +19,7 @@ from .._core._validation._rows import take_rows
 from ._executor import FoldOutput
 
 Scoring: TypeAlias = str | Scorer | Collection[str] | Mapping[str, str | Scorer] | None
+Scores: TypeAlias = dict[str, float]
 
 # A fold's rows are summed into this many batches, so that what racing keeps of each
 # candidate does not grow with the rows.
@@ -30,7 +31,7 @@ class FoldScores(NamedTuple):
     # The part of the RMSLE that each run of adjacent rows contributes.
     batches: FloatArray | None
     # Each scorer's result on the test rows and, on request, on the training rows.
-    scores: list[dict[str, float]]
+    scores: list[Scores]
     y_pred: ArrayLike | None = None
 
     def __float__(self) -> float:
@@ -45,10 +46,9 @@ def resolve_scorers(scoring: Scoring) -> dict[str, Scorer]:
         raise ValueError(
             f"scoring must be a scorer, or a list or dict by name; got {scoring!r}."
         )
-    named = (
-        scoring if isinstance(scoring, Mapping) else {name: name for name in scoring}
-    )
-    return {name: get_scorer(scorer) for name, scorer in named.items()}
+    if isinstance(scoring, Mapping):
+        return {name: get_scorer(scorer) for name, scorer in scoring.items()}
+    return {name: get_scorer(name) for name in scoring}
 
 
 def is_metric_scorer(scorer: Scorer) -> bool:
@@ -82,69 +82,52 @@ class FoldScorer:
 
     def __call__(self, output: FoldOutput) -> FoldScores:
         test, y_pred = output.rows[0], output.y_pred[0]
-        y, weights = (
-            self.targets[test],
-            None if self.weights is None else self.weights[test],
-        )
+        y = self.targets[test]
+        weights = None if self.weights is None else self.weights[test]
         batches = _compute_batches(y, y_pred, weights) if self.has_batches else None
         loss = np.nan if batches is None else float(batches.sum())
         if not math.isfinite(loss):  # rmsle also names any invalid input.
             loss = rmsle(y, y_pred, sample_weight=weights)
-        scores = [
-            self._apply_scorers(output, part, loss) for part in range(len(output.rows))
-        ]
-        return FoldScores(
-            loss, batches, scores, y_pred if self.keeps_predictions else None
-        )
+        scores = [self._apply_scorers(output, i, loss) for i in range(len(output.rows))]
+        kept = y_pred if self.keeps_predictions else None
+        return FoldScores(loss, batches, scores, kept)
 
-    def _apply_scorers(
-        self, output: FoldOutput, part: int, loss: float
-    ) -> dict[str, float]:
+    def _apply_scorers(self, output: FoldOutput, part: int, loss: float) -> Scores:
+        """Part 0 is the test rows, whose RMSLE is `loss`; 1 is the training rows."""
         rows, scores = output.rows[part], {}
         for name, scorer in self.scorers.items():
-            params = self.scorer_params[name]
-            if (
-                scorer is rmsle_scorer
-                and not part
-                and params.get("sample_weight") is self.weights
-            ):
+            params, model = self.scorer_params[name], output.model
+            has_same_weights = params.get("sample_weight") is self.weights
+            if scorer is rmsle_scorer and has_same_weights and not part:
                 scores[name] = -loss
-            elif is_metric_scorer(scorer) or output.model is not None:
-                model = (
-                    _FixedPredictions(output.y_pred[part])
-                    if is_metric_scorer(scorer)
-                    else output.model
-                )
+                continue
+            if is_metric_scorer(scorer):
+                model = _FixedPredictions(output.y_pred[part])
+            if model is not None:
+                arguments = model, output.X[part], take_rows(self.y, rows)
                 params = take_params(params, len(self.targets), rows)
-                score = self._call_scorer(
-                    name, (model, output.X[part], take_rows(self.y, rows)), params
-                )
-                scores |= score if isinstance(score, dict) else {name: float(score)}
+                scores |= self._call_scorer(name, arguments, params)
         return scores
 
-    def _call_scorer(self, name: str, arguments: tuple, params: Params) -> float | dict:
+    def _call_scorer(self, name: str, arguments: tuple, params: Params) -> Scores:
+        def warn(topic: str, problem: str) -> None:
+            message = f"The scorer {name!r} {problem}"
+            warn_user(f"{topic} of {name}", UserWarning(message))
+
         try:
             score = self.scorers[name](*arguments, **params)
         except Exception as error:
             if params and "unexpected keyword argument 'sample_weight'" in str(error):
-                message = (
-                    f"The scorer {name!r} takes no sample_weight, so it is unweighted."
-                )
-                warn_user(f"weights of {name}", UserWarning(message))
+                warn("weights", "takes no sample_weight, so it is unweighted.")
                 return self._call_scorer(name, arguments, {})
             if isinstance(self.error_score, str):
                 raise
-            message = (
-                f"The scorer {name!r} failed, and gives {self.error_score}: {error!r}"
-            )
-            warn_user(f"failure of {name}", UserWarning(message))
-            return self.error_score
-        if not np.isfinite(
-            [*score.values()] if isinstance(score, dict) else score
-        ).all():
-            message = f"The scorer {name!r} gave a non-finite score: {score}."
-            warn_user(f"failure of {name}", UserWarning(message))
-        return score
+            warn("failure", f"failed, and gives {self.error_score}: {error!r}")
+            return {name: self.error_score}
+        scores = score if isinstance(score, dict) else {name: float(score)}
+        if not np.isfinite(list(scores.values())).all():
+            warn("failure", f"gave a non-finite score: {score}.")
+        return scores
 
 
 class _FixedPredictions(RegressorMixin, BaseEstimator):
@@ -164,8 +147,7 @@ def _compute_batches(
     if weights is not None:
         losses *= (weights / weights.mean())[:, None]
     batch_count = min(_BATCH_COUNT, len(y))
-    sums = np.add.reduceat(
-        losses, np.arange(batch_count) * len(y) // batch_count
-    ) / len(y)
+    starts = np.arange(batch_count) * len(y) // batch_count
+    sums = np.add.reduceat(losses, starts) / len(y)
     roots = np.sqrt(sums.sum(axis=0))
     return (sums / np.where(roots > 0, roots, 1)).mean(axis=1)

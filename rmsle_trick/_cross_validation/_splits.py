@@ -18,11 +18,11 @@ from sklearn.model_selection import (
 )
 from sklearn.utils import check_consistent_length, get_tags
 
-from .._core._adapters import PARAM_ROLES, Role
+from .._core._adapters import Role
 from .._core._estimators import iter_nested_params
 from .._core._fitting import FitInputs, fit_estimator
 from .._core._holdout import RowGroups, use_row_groups
-from .._core._routing import resolve_param_names
+from .._core._routing import get_params_by_role
 from .._core._typing import (
     CrossValidation,
     Features,
@@ -134,19 +134,13 @@ def take_features(
 
 def get_predict_params(estimator: BaseEstimator, fit_params: Params) -> Params:
     """Return the fit parameters that predict needs too, under their own names."""
-    names = resolve_param_names(estimator, "fit", fit_params)
-    return {
-        name: fit_params[key]
-        for key, name in names.items()
-        if PARAM_ROLES.get(name) is Role.MARGIN
-    }
+    return get_params_by_role(estimator, fit_params, Role.MARGIN)
 
 
 def get_fit_targets(y: ArrayLike, targets: FloatArray) -> ArrayLike:
     """Keep a Series or a table, whose index or names a Pipeline's step may use."""
-    return (
-        y if isinstance(y, pd.Series) or is_polars_series(y) or is_table(y) else targets
-    )
+    is_labelled = isinstance(y, pd.Series) or is_polars_series(y) or is_table(y)
+    return y if is_labelled else targets
 
 
 def _get_indices(rows: ArrayLike) -> IndexArray:

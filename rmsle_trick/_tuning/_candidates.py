@@ -49,7 +49,7 @@ def check_candidates(
             check_log_model(get_regressor(wrapper), np.asarray(y.max()))
 
 
-def plan_candidate_stopping(
+def plan_stopping(
     estimator: BaseEstimator, candidates: list[Params], fit_params: Params, rounds: int
 ) -> dict[int, EarlyStopping]:
     """Return the rule of each candidate that can stop early, by index."""
@@ -61,9 +61,8 @@ def plan_candidate_stopping(
         if rule := plan_early_stopping(configured, rounds):
             rules[index] = rule
         _, model = find_final_model(configured)
-        if get_adapter(model).get_early_stopping_rounds(
-            model, arguments
-        ) or find_validation_features(arguments):
+        own_rounds = get_adapter(model).get_early_stopping_rounds(model, arguments)
+        if own_rounds or find_validation_features(arguments):
             raise ValueError(
                 "With early_stopping_rounds, the search stops on each fold's held-out "
                 f"rows. Remove {type(model).__name__}'s own early stopping and any "
@@ -101,8 +100,6 @@ def _check_booster_params(
 
 def _get_nested_models(estimator: BaseEstimator) -> dict[str, BaseEstimator]:
     """Return every estimator inside this one, by parameter prefix."""
-    params = estimator.get_params()
-    models = {
-        f"{key}__": value for key, value in params.items() if hasattr(value, "fit")
-    }
-    return dict([*models.items(), find_final_model(estimator)])
+    params = estimator.get_params().items()
+    models = [(f"{key}__", value) for key, value in params if hasattr(value, "fit")]
+    return dict([*models, find_final_model(estimator)])

@@ -56,12 +56,10 @@ def build_cv_results(
 def report_failures(results: FitResults[FoldScores], error_score: float | str) -> None:
     fit_errors = [r.error for r in results.values() if r.fit_failed]
     scoring_errors = [r.error for r in results.values() if r.error and not r.fit_failed]
+    details = _format_errors(fit_errors + scoring_errors)
     if len(fit_errors) == len(results):
-        raise ValueError(
-            f"All the {len(results)} fits failed.{_format_errors(fit_errors)}"
-        )
+        raise ValueError(f"All the {len(results)} fits failed.{details}")
     if len(fit_errors) + len(scoring_errors) == len(results):
-        details = _format_errors(fit_errors + scoring_errors)
         raise ValueError(f"No candidate could be scored.{details}")
     for errors, description, category in (
         (fit_errors, "fits failed", FitFailedWarning),
@@ -91,9 +89,8 @@ def _compute_ranks(scores: FloatArray, was_run: BoolArray) -> NDArray[np.int32]:
 def _build_param_column(candidates: list[Params], name: str) -> np.ma.MaskedArray:
     values = [params[name] for params in candidates if name in params]
     is_numeric = all(isinstance(v, (int, float, np.number)) for v in values)
-    column = np.ma.masked_all(
-        len(candidates), np.array(values).dtype if is_numeric else object
-    )
+    dtype = np.array(values).dtype if is_numeric else object
+    column = np.ma.masked_all(len(candidates), dtype)
     for i, params in enumerate(candidates):
         if name in params:
             column[i] = params[name]

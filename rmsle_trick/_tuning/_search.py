@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.model_selection import GroupKFold
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
@@ -21,6 +22,7 @@ from .._core._typing import CrossValidation, Features, Params, Regressor, Scorer
 from .._core._utils import deduplicate_warnings
 from .._core._validation._arrays import check_not_dask
 from .._core._validation._targets import check_weights
+from .._cross_validation import _splits
 from .._cross_validation._early_stopping import CandidateRunner
 from .._cross_validation._executor import FitResults, FoldExecutor, evaluate_folds
 from .._cross_validation._params import clone_with_params, omit_param
@@ -33,22 +35,7 @@ from .._cross_validation._scoring import (
     is_rmsle_scorer,
     resolve_scorers,
 )
-from .._cross_validation._splits import (
-    Dataset,
-    check_data,
-    compute_splits,
-    get_fit_targets,
-    is_exchangeable,
-    is_fold_count,
-    make_splitter,
-    read_row_groups,
-)
-from ._candidates import (
-    Grid,
-    check_candidates,
-    list_candidates,
-    plan_candidate_stopping,
-)
+from ._candidates import Grid, check_candidates, list_candidates, plan_stopping
 from ._results import build_cv_results, report_failures
 
 
@@ -164,7 +151,7 @@ scorer_, multimetric_
         """
         self._check_params()
         with deduplicate_warnings():
-            fitted_attributes = self._run_search(X, y, params)
+            fitted_attributes = self._run_search(X, y, omit_none(params))
         for name in [n for n in vars(self) if n.startswith(("best_", "refit_time_"))]:
             del self.__dict__[name]
         self.__dict__.update(fitted_attributes)
@@ -183,32 +170,25 @@ scorer_, multimetric_
         """Return the deciding score of `best_estimator_`: by default, -RMSLE."""
         check_is_fitted(self, "best_estimator_")
         check_not_dask(X, "X")
-        scorer = (
-            self.scorer_[self.refit] if isinstance(self.scorer_, dict) else self.scorer_
-        )
-        params = omit_none({"sample_weight": sample_weight})
+        scorer, params = self.scorer_, omit_none({"sample_weight": sample_weight})
+        if isinstance(scorer, dict):
+            scorer = scorer[self.refit]
         score = scorer(self.best_estimator_, X, y, **params)
         return score[self.refit] if isinstance(score, dict) else score
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Route `fit` metadata to the estimator, the scorer and the splitter."""
+        scorers = resolve_scorers(self.scoring)
+        splitter = GroupKFold() if _splits.is_fold_count(self.cv) else self.cv
+        children = {
+            "fit": {"estimator": get_inner_routing(self.estimator)},
+            "score": {f"{name}_scorer": scorer for name, scorer in scorers.items()},
+            "split": {"splitter": splitter},
+        }
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        for name, target, callee in (
-            ("estimator", get_inner_routing(self.estimator), "fit"),
-            *(
-                (f"{n}_scorer", s, "score")
-                for n, s in resolve_scorers(self.scoring).items()
-            ),
-            (
-                "splitter",
-                make_splitter(self.cv, True, False)
-                if is_fold_count(self.cv)
-                else self.cv,
-                "split",
-            ),
-        ):
+        for callee, targets in children.items():
             mapping = MethodMapping().add(caller="fit", callee=callee)
-            router.add(method_mapping=mapping, **{name: target})
+            router.add(method_mapping=mapping, **targets)
         return router
 
     def __setstate__(self, state: Params) -> None:
@@ -233,28 +213,22 @@ scorer_, multimetric_
                 f"early_stopping_rounds must be a positive integer; got {rounds!r}."
             )
 
-    def _get_refit_metric(
-        self, names: Collection[str], scorers: dict[str, Scorer]
+    def _get_deciding_metric(
+        self, names: list[str], scorers: dict[str, Scorer]
     ) -> str | None:
-        """Return the name of the metric that picks the best candidate, if one does."""
-        is_single = list(names) == ["score"]
-        if callable(self.refit) or not (self.refit or is_single):
-            return None
-        valid = list(names)
-        if is_single:
-            valid += [True, False, None, self.scoring or "rmsle"]  # type: ignore[list-item]
-        if self.refit not in valid:
+        """Check `refit`, and return the name of the metric behind `best_score_`."""
+        is_single = names == ["score"]
+        if callable(self.refit) or not self.refit:
+            return "score" if is_single else None
+        aliases = [True, self.scoring or "rmsle"] if is_single else []
+        if self.refit not in [*names, *aliases]:
             raise ValueError(
-                f"refit must be False, a callable or one of the metrics {list(names)} "
-                f"that scoring gives; got {self.refit!r}."
+                f"refit must be False, a callable or one of the metrics {names} that "
+                f"scoring gives; got {self.refit!r}."
             )
         name = "score" if is_single else str(self.refit)
-        selects_by_rmsle = self.racing or self.early_stopping_rounds
-        if (
-            self.refit
-            and selects_by_rmsle
-            and not (name in scorers and is_rmsle_scorer(scorers[name]))
-        ):
+        is_rmsle = name in scorers and is_rmsle_scorer(scorers[name])
+        if (self.racing or self.early_stopping_rounds) and not is_rmsle:
             raise ValueError(
                 "Racing and early stopping judge by RMSLE, so refit cannot use another "
                 'metric. Pass scoring={"rmsle": rmsle_scorer, ...} and refit="rmsle".'
@@ -262,72 +236,61 @@ scorer_, multimetric_
         return name
 
     def _route_params(
-        self, params: Params, row_count: int, scorers: dict[str, Scorer]
+        self, params: Params, scorers: Collection[str]
     ) -> Mapping[str, Params]:
-        params = {
-            key: check_weights(value, row_count, key)
-            if strip_prefix(key) == "sample_weight"
-            else value
-            for key, value in omit_none(params).items()
-        }
         weights = omit_none({"sample_weight": params.get("sample_weight")})
+        fit_params = omit_param(params, "groups")
         unrouted = {
-            "estimator": prefix_sample_weight(
-                self.estimator, omit_param(params, "groups")
-            ),
+            "estimator": prefix_sample_weight(self.estimator, fit_params),
             "splitter": {"groups": params.get("groups")},
             **{f"{name}_scorer": weights for name in scorers},
         }
-        return {**route_params(self, "fit", params, unrouted), "rmsle": weights}
+        return route_params(self, "fit", params, unrouted)
 
     def _run_search(self, X: Features, y: ArrayLike, params: Params) -> Params:
-        estimator, scorers = (
-            clone_estimator(self.estimator),
-            resolve_scorers(self.scoring),
-        )
+        """Return the fitted attributes."""
+        estimator = clone_estimator(self.estimator)
+        scorers = resolve_scorers(self.scoring)
         # A plain function may return several metrics, which only its results name.
         if not callable(self.scoring) or is_metric_scorer(self.scoring):
-            self._get_refit_metric(scorers, scorers)
-        X, targets = check_data(X, y, params)
-        routed = self._route_params(params, len(targets), scorers)
-        groups = read_row_groups(params.get("groups"), self.cv)
-        data = Dataset(X, get_fit_targets(y, targets), routed["estimator"], groups)
+            self._get_deciding_metric(list(scorers), scorers)
+        X, targets = _splits.check_data(X, y, params)
+        for key, value in params.items():
+            if strip_prefix(key) == "sample_weight":
+                params[key] = check_weights(value, len(targets), key)
+        routed = self._route_params(params, scorers)
+        y = _splits.get_fit_targets(y, targets)
+        groups = _splits.read_row_groups(params.get("groups"), self.cv)
+        data = _splits.Dataset(X, y, routed["estimator"], groups)
         candidates = list_candidates(self.param_grid, self.n_iter, self.random_state)
         check_candidates(estimator, candidates, targets)
-        early_stopping = {}
+        rules = {}
         if rounds := self.early_stopping_rounds:
-            early_stopping = plan_candidate_stopping(
-                estimator, candidates, data.fit_params, rounds
-            )
-        cv = make_splitter(self.cv, params.get("groups") is not None, shuffle=False)
-        splits = compute_splits(cv, X, targets, routed["splitter"])
+            rules = plan_stopping(estimator, candidates, data.fit_params, rounds)
+        cv = _splits.make_splitter(self.cv, groups is not None, shuffle=False)
+        splits = _splits.compute_splits(cv, X, targets, routed["splitter"])
 
         def schedule_fits(executor: FoldExecutor[FoldScores]) -> None:
-            runner = CandidateRunner(executor, early_stopping)
+            runner = CandidateRunner(executor, rules)
             if self.racing:
-                race_candidates(runner, is_exchangeable(cv))
+                race_candidates(runner, _splits.is_exchangeable(cv))
             else:
                 # One fold first tells the others how far their curves must reach.
-                runner.run_folds(early_stopping, 1)
+                runner.run_folds(rules, 1)
                 runner.run_folds(range(len(candidates)))
             runner.select_tree_counts()
 
         scorer_params = {name: routed[f"{name}_scorer"] for name in scorers}
-        weights = routed["rmsle"].get("sample_weight")
+        weights = params.get("sample_weight")
+        scorer = FoldScorer(
+            y, targets, weights, self.racing, scorers, scorer_params, self.error_score
+        )
         results = evaluate_folds(
             estimator,
             candidates,
             data,
             splits,
-            reduce=FoldScorer(
-                data.y,
-                targets,
-                weights,
-                self.racing,
-                scorers,
-                scorer_params,
-                self.error_score,
-            ),
+            reduce=scorer,
             n_jobs=self.n_jobs,
             schedule=schedule_fits,
             verbose=self.verbose,
@@ -339,46 +302,33 @@ scorer_, multimetric_
         report_failures(results, self.error_score)
         for (index, _), result in results.items():
             for count in result.tree_counts:
-                candidates[index] = {
-                    **candidates[index],
-                    early_stopping[index].count_param: count,
-                }
-        attributes = self._summarize_results(results, candidates, len(splits), scorers)
+                name = rules[index].count_param
+                candidates[index] = {**candidates[index], name: count}
+        table = build_cv_results(results, candidates, len(splits), self.error_score)
+        attributes = self._summarize_results(results, table, scorers)
         if self.refit:
             start = perf_counter()
             best = clone_with_params(estimator, attributes["best_params_"])
             data.fit_all_rows(best)
             attributes.update(best_estimator_=best, refit_time_=perf_counter() - start)
-        return attributes
+        return {**attributes, "n_splits_": len(splits)}
 
     def _summarize_results(
-        self,
-        results: FitResults[FoldScores],
-        candidates: list[Params],
-        n_splits: int,
-        scorers: dict[str, Scorer],
+        self, results: FitResults[FoldScores], table: Params, scorers: dict[str, Scorer]
     ) -> Params:
-        table = build_cv_results(results, candidates, n_splits, self.error_score)
-        if not self.racing:
-            del table["dropped"]
-        names = [
-            key.removeprefix("rank_test_")
-            for key in table
-            if key.startswith("rank_test_")
-        ]
+        """Return the attributes that describe the results and the best candidate."""
+        is_dropped = table["dropped"] if self.racing else table.pop("dropped")
+        names = [k.removeprefix("rank_test_") for k in table if k.startswith("rank_")]
         errors = {i: r.error for (i, _), r in reversed(results.items()) if r.error}
         is_single = isinstance(self.scoring, str | None) or callable(self.scoring)
         attributes: Params = {
             "cv_results_": table,
             "scorer_": scorers["score"] if is_single else scorers,
             "multimetric_": names != ["score"],
-            "n_splits_": n_splits,
             "n_fits_": sum(result.fit_count for result in results.values()),
             "errors_": errors,
         }
-        metric = self._get_refit_metric(names, scorers) or (
-            "score" if names == ["score"] else None
-        )
+        metric = self._get_deciding_metric(names, scorers)
         if metric and np.isnan(table[f"mean_test_{metric}"]).all():
             raise ValueError(
                 "Every candidate failed on some fold, so none is best. The first "
@@ -386,12 +336,12 @@ scorer_, multimetric_
             )
         if callable(self.refit):
             best = operator.index(self.refit(table))
-            if not 0 <= best < len(candidates):
+            if not 0 <= best < len(is_dropped):
                 raise IndexError(
                     f"best_index_ index out of range: refit returned {best} for "
-                    f"{len(candidates)} candidates."
+                    f"{len(is_dropped)} candidates."
                 )
-            if self.racing and table["dropped"][best]:
+            if is_dropped[best]:
                 raise ValueError(
                     f"refit returned candidate {best}, which racing eliminated. Its "
                     "mean scores are NaN, so skip it, for example with np.nanargmax."
@@ -402,4 +352,4 @@ scorer_, multimetric_
             return attributes
         if metric:
             attributes["best_score_"] = float(table[f"mean_test_{metric}"][best])
-        return {**attributes, "best_index_": best, "best_params_": candidates[best]}
+        return attributes | {"best_index_": best, "best_params_": table["params"][best]}

@@ -288,3 +288,19 @@ def test_a_metric_survives_losing_a_worker(tmp_path):
         )
         assert stopped[0] not in own.run(os.getpid).values()
     assert actual == pytest.approx(rmsle(y, y[::-1]), rel=1e-12)
+
+
+def test_a_search_runs_on_a_cluster_of_one_thread(regression_data):
+    search = RMSLESearchCV(Ridge(), {"alpha": [1, 100]})
+    expected = search.fit(*regression_data).best_score_
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with Client(host="127.0.0.1", **options), joblib.parallel_config(backend="dask"):
+        assert search.fit(*regression_data).best_score_ == expected
+
+
+@pytest.mark.parametrize("kind", [to_dask_array, to_dask_frame])
+@pytest.mark.parametrize("scale", [5e307, 5e-324])
+def test_the_scale_of_lazy_weights_does_not_matter(client, kind, scale):
+    y, p, w = (np.tile(v, 100) for v in ([1.0, 2, 3], [2.0, 2, 9], [1.0, 2, 3]))
+    actual = rmsle(kind(y), kind(p), sample_weight=kind(w * scale))
+    assert actual == pytest.approx(rmsle(y, p, sample_weight=w), rel=1e-12)

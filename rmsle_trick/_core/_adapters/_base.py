@@ -1,6 +1,6 @@
 """The interfaces that each library's adapter implements."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
@@ -55,7 +55,7 @@ class ModelAdapter:
         return {"X_val": X, "y_val": y, "sample_weight_val": weights}
 
     def accepts_validation_set(self, model: BaseEstimator) -> bool:
-        return has_fit_parameter(model, "X_val")
+        return self.is_booster or has_fit_parameter(model, "X_val")
 
     def changes_output(self, model: BaseEstimator, name: str, value: ArrayLike) -> bool:
         """Return whether a predict parameter asks for other than the prediction."""
@@ -96,9 +96,7 @@ class ModelAdapter:
         """Let the model read category dtypes, and return whether it can."""
         return False
 
-    def get_numeric_columns(
-        self, model: BaseEstimator, X: Features
-    ) -> range | set[int]:
+    def get_numeric_columns(self, model: BaseEstimator, X: Features) -> Collection[int]:
         """Return the indices of the columns that the model misreads unless numeric."""
         return set()
 

@@ -6,17 +6,12 @@ from typing import ClassVar
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from .._estimators import omit_none
 from .._typing import Features, Params, Regressor
 from ._base import ModelAdapter, Role, ValidationSet
 
 _COLUMN_PARAMS = "cat_features", "text_features", "embedding_features"
-STOPPING_PARAMS = (
-    "early_stopping_rounds",
-    "od_wait",
-    "od_type",
-    "od_pval",
-    "use_best_model",
-)
+STOPPING_PARAMS = "early_stopping_rounds od_wait od_type od_pval use_best_model".split()
 _DEFAULT_STOPPING_ROUNDS = 20
 
 
@@ -40,14 +35,10 @@ class CatBoostAdapter(ModelAdapter):
         columns = _get_column_params({**model.get_params(), **params})
         return {"eval_set": Pool(X, y, weight=weights, **columns)}
 
-    def accepts_validation_set(self, model: BaseEstimator) -> bool:
-        return True
-
     def changes_output(self, model: BaseEstimator, name: str, value: ArrayLike) -> bool:
-        is_other_type = name == "prediction_type" and value != get_prediction_type(
-            model
-        )
-        return is_other_type or super().changes_output(model, name, value)
+        if name == "prediction_type":
+            return value != get_prediction_type(model)
+        return super().changes_output(model, name, value)
 
     def get_staged_params(self, model: BaseEstimator) -> Params:
         return {"prediction_type": get_prediction_type(model)}
@@ -68,17 +59,12 @@ class CatBoostAdapter(ModelAdapter):
         params = {**model.get_params(), **params}
         if not any(params.get(name) for name in STOPPING_PARAMS):
             return None
-        return params.get("early_stopping_rounds") or params.get(
-            "od_wait", _DEFAULT_STOPPING_ROUNDS
-        )
+        rounds = params.get("early_stopping_rounds") or params.get("od_wait")
+        return rounds or _DEFAULT_STOPPING_ROUNDS
 
 
 def _get_column_params(params: Params) -> Params:
-    return {
-        name: list(params[name])
-        for name in _COLUMN_PARAMS
-        if params.get(name) is not None
-    }
+    return {k: list(v) for k, v in omit_none(params).items() if k in _COLUMN_PARAMS}
 
 
 def get_prediction_type(model: BaseEstimator) -> str:

@@ -1,5 +1,6 @@
 """LightGBM."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import ClassVar
 
@@ -40,9 +41,6 @@ class LightGBMAdapter(ModelAdapter):
         data = {"eval_X": X, "eval_y": y} if has_eval_X else {"eval_set": [(X, y)]}
         return {**data, "eval_sample_weight": None if weights is None else [weights]}
 
-    def accepts_validation_set(self, model: BaseEstimator) -> bool:
-        return True
-
     def predict_initial_model(self, initial_model: Regressor, X: Features) -> ArrayLike:
         from lightgbm import Booster
 
@@ -53,16 +51,12 @@ class LightGBMAdapter(ModelAdapter):
     def get_early_stopping_rounds(
         self, model: BaseEstimator, params: Params
     ) -> int | None:
-        rounds = [
-            getattr(c, "stopping_rounds", 0) for c in params.get("callbacks") or ()
-        ]
+        callbacks = params.get("callbacks") or ()
+        rounds = [getattr(callback, "stopping_rounds", 0) for callback in callbacks]
         rounds += [getattr(model, name, 0) for name in STOPPING_PARAMS]
         return next((int(count) for count in rounds if count and count > 0), None)
 
-    def get_numeric_columns(
-        self, model: BaseEstimator, X: Features
-    ) -> range | set[int]:
+    def get_numeric_columns(self, model: BaseEstimator, X: Features) -> Collection[int]:
         """LightGBM aborts the process on a polars or Arrow column of labels."""
-        return range(
-            0 if isinstance(X, pd.DataFrame) else len(get_column_names(X) or ())
-        )
+        names = None if isinstance(X, pd.DataFrame) else get_column_names(X)
+        return range(len(names or ()))

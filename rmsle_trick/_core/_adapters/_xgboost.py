@@ -1,6 +1,7 @@
 """XGBoost."""
 
 import os
+from collections.abc import Collection
 from typing import ClassVar
 
 import numpy as np
@@ -35,9 +36,6 @@ class XGBoostAdapter(ModelAdapter):
             "verbose": params.get("verbose", False if is_held_out else None),
         }
 
-    def accepts_validation_set(self, model: BaseEstimator) -> bool:
-        return True
-
     def changes_output(self, model: BaseEstimator, name: str, value: ArrayLike) -> bool:
         is_partial = name == "iteration_range" and bool(np.asarray(value)[0])
         return is_partial or super().changes_output(model, name, value)
@@ -66,20 +64,14 @@ class XGBoostAdapter(ModelAdapter):
         return next((c.rounds for c in callbacks), model.early_stopping_rounds) or None
 
     def takes_encoded_table(self, model: BaseEstimator) -> bool:
-        is_tree_model = model.booster != "gblinear"
-        return (
-            is_tree_model
-            and model.feature_types is None
-            and not self.accepts_dask(model)
-        )
+        is_default = model.booster != "gblinear" and model.feature_types is None
+        return is_default and not self.accepts_dask(model)
 
     def enable_categories(self, model: BaseEstimator) -> bool:
         model.enable_categorical = model.tree_method != "exact"
         return model.enable_categorical
 
-    def get_numeric_columns(
-        self, model: BaseEstimator, X: Features
-    ) -> range | set[int]:
+    def get_numeric_columns(self, model: BaseEstimator, X: Features) -> Collection[int]:
         """After a fit on numbers, XGBoost reads a category's code as its value."""
         if not (model.__sklearn_is_fitted__() and hasattr(X, "columns")):
             return set()

@@ -106,9 +106,8 @@ def _convert_to_array(values: object, name: str) -> NDArray:
             return np.column_stack([column.cast(float) for column in values])
         return values.to_numpy()
     if is_polars_series(values):
-        return (
-            values.cast(float) if str(values.dtype).endswith("128") else values
-        ).to_numpy()
+        is_wide = str(values.dtype).endswith("128")  # NumPy has no such integers.
+        return (values.cast(float) if is_wide else values).to_numpy()
     check_not_dask(values, name)
     if isinstance(values, np.ma.MaskedArray) and values.ndim:
         mask = np.ma.getmaskarray(values)

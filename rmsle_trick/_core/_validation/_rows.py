@@ -43,9 +43,8 @@ def copy_rows(values: Rows) -> Rows:
     if isinstance(values, np.ndarray):
         return values.copy(order="K")
     if type(values) is pd.DataFrame and set(values.dtypes) in _FLOAT_DTYPES:
-        return pd.DataFrame(
-            copy_rows(values.to_numpy()), values.index, values.columns, copy=False
-        )
+        cells = copy_rows(values.to_numpy())
+        return pd.DataFrame(cells, values.index, values.columns, copy=False)
     is_mutable = isinstance(values, (list, pd.Series, pd.DataFrame))
     return values.copy() if is_mutable or sparse.issparse(values) else values
 

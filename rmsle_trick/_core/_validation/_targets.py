@@ -95,6 +95,5 @@ def rescale_weights(weights: NDArray, max_weight: float, name: str) -> NDArray:
     Other weights keep their scale, since a model's penalty is relative to it.
     """
     check_has_weight(max_weight, name)
-    return (
-        weights if 1 / _MAX_WEIGHT < max_weight < _MAX_WEIGHT else weights / max_weight
-    )
+    is_in_range = 1 / _MAX_WEIGHT < max_weight < _MAX_WEIGHT
+    return weights if is_in_range else weights / max_weight

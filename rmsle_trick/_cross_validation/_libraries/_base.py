@@ -41,9 +41,8 @@ class SearchAdapter:
 
     def find_overriding_param(self, params: Params, name: str) -> str | None:
         """Return the alias among `params` that the library uses instead of `name`."""
-        aliases = next((group for group in self.aliases if name in group), [name])
-        preferred = aliases[: aliases.index(name)]
-        return next((a for a in preferred if params.get(a) is not None), None)
+        preferred = (g[: g.index(name)] for g in self.aliases if name in g)
+        return next((a for a in chain(*preferred) if params.get(a) is not None), None)
 
     def set_thread_count(self, model: BaseEstimator, thread_count: int) -> None:
         """Limit the model's threads, unless the user has set their number."""

@@ -66,9 +66,8 @@ class CatBoostPath(PathStrategy):
         fitted = self.fit_model(model, counts[-1], inputs._replace(params=params))
         if fitted.tree_count_ < min_count:
             fitted = self.fit_model(model, min_count, inputs)
-        return self.iter_outputs(
-            fitted, [c for c in counts if c <= fitted.tree_count_], inputs
-        )
+        reached = [count for count in counts if count <= fitted.tree_count_]
+        return self.iter_outputs(fitted, reached, inputs)
 
     def iter_truncated(
         self, model: BaseEstimator, counts: Sequence[int], X: Features, params: Params
@@ -93,6 +92,5 @@ class CatBoostSearchAdapter(SearchAdapter):
         if type(model) is not CatBoostRegressor:
             return None
         names = {*names, *model.get_params()}
-        return CatBoostPath(
-            next((n for n in _COUNT_PARAMS if n in names), "iterations")
-        )
+        name = next((name for name in _COUNT_PARAMS if name in names), "iterations")
+        return CatBoostPath(name)

@@ -39,20 +39,17 @@ class LightGBMPath(PathStrategy):
     }
 
     def rescales_trees(self, model: BaseEstimator) -> bool:
-        return "dart" in map(
-            model.get_params().get, ("boosting", "boost", "boosting_type")
-        )
+        names = "boosting", "boost", "boosting_type"
+        return "dart" in map(model.get_params().get, names)
 
     def is_exact(
         self, model: BaseEstimator, values: Sequence[float], inputs: PathInputs
     ) -> bool:
         # The estimator converts other containers by its own rules.
-        X = inputs.X
+        X, y = inputs.X, inputs.y
         is_native = isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
         is_native = is_native or isinstance(X, pd.DataFrame) or sparse.issparse(X)
-        return (
-            is_native and inputs.y.ndim == 1 and super().is_exact(model, values, inputs)
-        )
+        return is_native and y.ndim == 1 and super().is_exact(model, values, inputs)
 
     def iter_predictions(
         self, model: BaseEstimator, values: Sequence[int], inputs: PathInputs
@@ -93,12 +90,8 @@ def _get_native_params(model: BaseEstimator) -> Params:
         thread_count = joblib.cpu_count(only_physical_cores=True)
     elif thread_count < 0:
         thread_count = max(1, joblib.cpu_count() + 1 + thread_count)
-    return {
-        "objective": "regression",
-        **params,
-        "num_threads": thread_count,
-        "metric": "None",
-    }
+    params.setdefault("objective", "regression")
+    return {**params, "num_threads": thread_count, "metric": "None"}
 
 
 def _get_datasets(params: Params, inputs: PathInputs) -> "list[Dataset]":

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 
+from ..._core._estimators import omit_none
 from ..._core._typing import Features, FloatArray, Params
 
 # Binned data, which lasts for all candidates that are fitted on the same rows.
@@ -72,7 +73,7 @@ class PathStrategy:
     is_incremental: ClassVar[bool] = False
     # The parameters that may have any value, and those limited to some.
     free_params: ClassVar[Sequence[str]]
-    limited_params: ClassVar[Mapping[str, tuple[str | bool, ...]]] = {}
+    limited_params: ClassVar[Mapping[str, Sequence[str | bool]]] = {}
     fit_params: ClassVar[Sequence[str]] = ("sample_weight",)
 
     def __init__(self, param: str = "n_estimators") -> None:
@@ -96,14 +97,15 @@ class PathStrategy:
     def is_exact(
         self, model: BaseEstimator, values: Sequence[float], inputs: PathInputs
     ) -> bool:
+        for name, value in omit_none(model.get_params(deep=False)).items():
+            allowed = self.limited_params.get(name, ())
+            is_allowed = isinstance(value, (str, bool)) and value in allowed
+            if not (is_allowed or name == self.param or name in self.free_params):
+                return False
         return (
             inputs.params.keys() <= set(self.fit_params)
             and all(map(self.is_valid_value, values))
             and isinstance(getattr(model, "random_state", None), (Integral, type(None)))
-            and all(
-                self._is_allowed(name, value)
-                for name, value in model.get_params(deep=False).items()
-            )
         )
 
     def predict_exactly(
@@ -154,9 +156,3 @@ class PathStrategy:
     ) -> Iterator[NDArray]:
         """Yield the fitted model's prediction from its first trees, for each count."""
         raise NotImplementedError
-
-    def _is_allowed(self, name: str, value: object) -> bool:
-        if value is None or name == self.param or name in self.free_params:
-            return True
-        allowed = self.limited_params.get(name, ())
-        return isinstance(value, (str, bool)) and value in allowed

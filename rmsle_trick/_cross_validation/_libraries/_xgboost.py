@@ -20,6 +20,15 @@ if TYPE_CHECKING:
     from xgboost import DMatrix
 
 
+_ALIASES = (
+    ("learning_rate", "eta"),
+    ("gamma", "min_split_loss"),
+    ("reg_alpha", "alpha"),
+    ("reg_lambda", "lambda"),
+    ("random_state", "seed"),
+)
+
+
 class XGBoostPath(PathStrategy):
     """Boosts on a cached binned matrix, without the estimator's per-round callbacks."""
 
@@ -31,13 +40,8 @@ class XGBoostPath(PathStrategy):
         interaction_constraints importance_type random_state n_jobs verbosity
         early_stopping_rounds""".split()
     limited_params: ClassVar = {
-        "objective": (
-            "reg:squarederror",
-            "reg:absoluteerror",
-            "reg:pseudohubererror",
-            "reg:tweedie",
-            "count:poisson",
-        ),
+        "objective": """reg:squarederror reg:absoluteerror reg:pseudohubererror
+            reg:tweedie count:poisson""".split(),
         "booster": ("gbtree",),
         "tree_method": ("hist", "auto"),
         "device": ("cpu",),
@@ -127,24 +131,12 @@ class XGBoostSearchAdapter(SearchAdapter):
         normalize_type rate_drop one_drop skip_drop huber_slope quantile_alpha
         expectile_alpha tweedie_variance_power max_cached_hist_node seed_per_iteration
         boost_from_average""".split()
-    aliases = (
-        ("learning_rate", "eta"),
-        ("gamma", "min_split_loss"),
-        ("reg_alpha", "alpha"),
-        ("reg_lambda", "lambda"),
-        ("random_state", "seed"),
-    )
+    # XGBoost does not define which of two aliases it uses, so either may override.
+    aliases = *_ALIASES, *(pair[::-1] for pair in _ALIASES)
     thread_params = "nthread", "n_jobs"
     input_params = """booster tree_method feature_types enable_categorical callbacks
         early_stopping_rounds objective missing feature_weights monotone_constraints
         interaction_constraints""".split()
-
-    def find_overriding_param(self, params: Params, name: str) -> str | None:
-        """XGBoost does not define which of two aliases it uses."""
-        aliases = next((group for group in self.aliases if name in group), ())
-        return next(
-            (a for a in aliases if a != name and params.get(a) is not None), None
-        )
 
     def get_path_strategy(
         self, model: BaseEstimator, names: Collection[str] = ()
