@@ -23,7 +23,7 @@ from .._core._estimators import get_final_step
 from .._core._fitting import fit_estimator
 from .._core._typing import Params
 from .._core._utils import warn_user
-from ._libraries import get_search_adapter, limit_threads
+from ._libraries import limit_threads
 from ._libraries._path import PathCache, PathStrategy, StoppingRule
 from ._params import clone_with_params, group_by, make_params_key, omit_param
 from ._stages import (
@@ -75,10 +75,10 @@ class FoldFitter(Generic[T]):
     def fit_candidates(self, candidates: list[Candidate], fold: Fold) -> Fits[T]:
         """Fit the candidates, each of them by the way that shares the most."""
         resolved = [resolve_structure(candidate, fold) for candidate in candidates]
-        for group in group_by(resolved, lambda c: (id(c.estimator), bool(c.stopping))):
-            estimator = group[0].estimator
-            names = {name for candidate in group for name in candidate.params}
-            strategy = get_search_adapter(estimator).get_path_strategy(estimator, names)
+        for group in group_by(
+            resolved, lambda c: (id(c.estimator), c.get_strategy(), bool(c.stopping))
+        ):
+            estimator, strategy = group[0].estimator, group[0].get_strategy()
             group_fold = fold.prefix_weights(estimator)
             if not (self.shares_work and (strategy or is_standard(estimator))):
                 if not group[0].stopping:

@@ -37,6 +37,10 @@ class Candidate(NamedTuple):
     # If set, the result has a value for each checkpoint until the rule is met.
     stopping: StoppingRule | None = None
 
+    def get_strategy(self) -> PathStrategy | None:
+        adapter = get_search_adapter(self.estimator)
+        return adapter.get_path_strategy(self.estimator, self.params)
+
 
 class Fold(NamedTuple):
     """What a model is fitted on, and the tables that it then predicts."""
@@ -137,8 +141,8 @@ def find_path(
 ) -> tuple[PathStrategy | None, str | None]:
     """Return the final model's strategy, and the full name of its parameter."""
     prefix, model = find_final_model(estimator)
-    names = [key.removeprefix(prefix) for key in params]
-    strategy = get_search_adapter(model).get_path_strategy(model, names)
+    params = {key.removeprefix(prefix): value for key, value in params.items()}
+    strategy = get_search_adapter(model).get_path_strategy(model, params)
     return strategy, prefix + strategy.param if strategy else None
 
 

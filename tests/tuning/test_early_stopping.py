@@ -236,3 +236,15 @@ def test_invalid_combinations_are_refused(regression_data, model, options, messa
     search = RMSLESearchCV(model, {}, **{"early_stopping_rounds": 5, **options})
     with pytest.raises((ValueError, TypeError), match=message):
         search.fit(*regression_data)
+
+
+@pytest.mark.filterwarnings("ignore:Found `")
+def test_an_alias_in_the_grid_limits_its_own_candidates(regression_data):
+    booster = lightgbm.LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1)
+    grid = [{"num_iterations": [12]}, {"max_depth": [2]}]
+    search = RMSLESearchCV(booster, grid, cv=CV, early_stopping_rounds=5)
+    assert search.fit(*regression_data).cv_results_["params"] == [
+        {"num_iterations": 12},
+        {"max_depth": 2, "n_estimators": 5},
+    ]
+    assert_scores_are_reproducible(search, *regression_data)

@@ -1,12 +1,14 @@
 """What a search needs to know of one library of models."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from inspect import signature
 from itertools import chain
+from pkgutil import resolve_name
 from typing import ClassVar
 
 from sklearn.base import BaseEstimator
 
+from ..._core._estimators import omit_none
 from ..._core._typing import Params
 from ._path import PathStrategy
 
@@ -14,6 +16,11 @@ from ._path import PathStrategy
 class SearchAdapter:
     """Describes a library's parameters. The defaults follow scikit-learn."""
 
+    # The import path of the one class whose fits can be shared, and its strategy.
+    regressor_name: ClassVar[str]
+    path_class: ClassVar[type[PathStrategy]]
+    # The names of the tree count, by precedence.
+    count_params: ClassVar[Sequence[str]] = ("n_estimators",)
     # Names that the booster knows although its scikit-learn class does not list them.
     # None means that set_params refuses unknown names itself.
     native_params: ClassVar[Sequence[str] | None] = None
@@ -27,10 +34,14 @@ class SearchAdapter:
     input_params: ClassVar[Sequence[str]] = ()
 
     def get_path_strategy(
-        self, model: BaseEstimator, names: Collection[str] = ()
+        self, model: BaseEstimator, params: Params | None = None
     ) -> PathStrategy | None:
-        """Return the strategy for a search that sets the parameters in `names`."""
-        raise NotImplementedError
+        """Return the strategy for `model`, once a candidate has set `params` on it."""
+        if type(model) is not resolve_name(self.regressor_name):
+            return None
+        names = omit_none({**model.get_params(deep=False), **(params or {})})
+        used = (name for name in self.count_params if name in names)
+        return self.path_class(next(used, self.count_params[0]))
 
     def get_param_names(self, model: BaseEstimator) -> set[str]:
         """Return the valid names, or none if set_params refuses the others itself."""

@@ -1,6 +1,6 @@
 """Shared fits and parameter names of CatBoost."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import ClassVar
 
@@ -19,7 +19,6 @@ from ._base import SearchAdapter
 from ._path import PathInputs, PathStrategy
 
 _DEFAULT_COUNT = 1000
-_COUNT_PARAMS = "iterations", "n_estimators", "num_boost_round", "num_trees"
 
 
 class CatBoostPath(PathStrategy):
@@ -81,16 +80,7 @@ class CatBoostPath(PathStrategy):
 
 
 class CatBoostSearchAdapter(SearchAdapter):
+    regressor_name, path_class = "catboost:CatBoostRegressor", CatBoostPath
+    count_params = "iterations", "n_estimators", "num_boost_round", "num_trees"
     native_params, thread_params = (), ("thread_count",)
     stopping_params = STOPPING_PARAMS
-
-    def get_path_strategy(
-        self, model: BaseEstimator, names: Collection[str] = ()
-    ) -> PathStrategy | None:
-        from catboost import CatBoostRegressor
-
-        if type(model) is not CatBoostRegressor:
-            return None
-        names = {*names, *model.get_params()}
-        name = next((name for name in _COUNT_PARAMS if name in names), "iterations")
-        return CatBoostPath(name)

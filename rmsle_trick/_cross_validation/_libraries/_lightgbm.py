@@ -1,6 +1,6 @@
 """Shared fits and parameter names of LightGBM."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, ClassVar, cast
 
@@ -111,6 +111,7 @@ def _get_datasets(params: Params, inputs: PathInputs) -> "list[Dataset]":
 
 
 class LightGBMSearchAdapter(SearchAdapter):
+    regressor_name, path_class = "lightgbm:LGBMRegressor", LightGBMPath
     native_params = """num_threads verbose verbosity metric data_sample_strategy
         bagging_seed feature_fraction_seed extra_trees linear_tree linear_lambda
         drop_rate max_drop skip_drop uniform_drop xgboost_dart_mode top_rate other_rate
@@ -144,15 +145,6 @@ class LightGBMSearchAdapter(SearchAdapter):
         early_stopping_round early_stopping n_iter_no_change
             early_stopping_rounds""".split(",")
     ]
+    count_params = aliases[0]
     thread_params = "num_threads", "num_thread", "nthread", "nthreads", "n_jobs"
     stopping_params = STOPPING_PARAMS
-
-    def get_path_strategy(
-        self, model: BaseEstimator, names: Collection[str] = ()
-    ) -> PathStrategy | None:
-        from lightgbm import LGBMRegressor
-
-        if type(model) is not LGBMRegressor:
-            return None
-        alias = self.find_overriding_param(model.get_params(), "n_estimators")
-        return LightGBMPath(alias or "n_estimators")

@@ -1,6 +1,7 @@
 """Predict for many values of one parameter from one fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import ClassVar, NamedTuple
 
@@ -61,6 +62,7 @@ class PathInputs(NamedTuple):
     log_y_test: FloatArray | None = None
 
 
+@dataclass(frozen=True)
 class PathStrategy:
     """Gives the predictions of separate fits, for an exact class and known settings.
 
@@ -76,12 +78,11 @@ class PathStrategy:
     limited_params: ClassVar[Mapping[str, Sequence[str | bool]]] = {}
     fit_params: ClassVar[Sequence[str]] = ("sample_weight",)
 
-    def __init__(self, param: str = "n_estimators") -> None:
-        self.param = param
+    param: str = "n_estimators"
 
     def get_value(self, model: BaseEstimator) -> float:
         """Return the value of `param` that the model would use."""
-        return getattr(model, self.param)
+        return getattr(model, self.param, 0)  # An alias may not be set yet.
 
     def get_cost(self, value: float) -> float:
         """Return the relative time of a separate fit with this value."""

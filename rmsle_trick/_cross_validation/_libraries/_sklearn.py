@@ -1,6 +1,6 @@
 """Shared fits of scikit-learn's boosters, forests and Ridge."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import islice, pairwise
 from numbers import Real
@@ -143,7 +143,7 @@ _STRATEGIES = {
 
 class SklearnSearchAdapter(SearchAdapter):
     def get_path_strategy(
-        self, model: BaseEstimator, names: Collection[str] = ()
+        self, model: BaseEstimator, params: Params | None = None
     ) -> PathStrategy | None:
         return _STRATEGIES.get(type(model))
 

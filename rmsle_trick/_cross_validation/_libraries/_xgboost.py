@@ -1,6 +1,6 @@
 """Shared fits and parameter names of XGBoost."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import pairwise
 from typing import TYPE_CHECKING, ClassVar
@@ -127,6 +127,7 @@ def _get_matrices(model: BaseEstimator, inputs: PathInputs) -> "list[DMatrix]":
 
 
 class XGBoostSearchAdapter(SearchAdapter):
+    regressor_name, path_class = "xgboost:XGBRegressor", XGBoostPath
     native_params = """nthread updater refresh_leaf top_k feature_selector sample_type
         normalize_type rate_drop one_drop skip_drop huber_slope quantile_alpha
         expectile_alpha tweedie_variance_power max_cached_hist_node seed_per_iteration
@@ -137,13 +138,6 @@ class XGBoostSearchAdapter(SearchAdapter):
     input_params = """booster tree_method feature_types enable_categorical callbacks
         early_stopping_rounds objective missing feature_weights monotone_constraints
         interaction_constraints""".split()
-
-    def get_path_strategy(
-        self, model: BaseEstimator, names: Collection[str] = ()
-    ) -> PathStrategy | None:
-        from xgboost import XGBRegressor
-
-        return XGBoostPath() if type(model) is XGBRegressor else None
 
     def disable_early_stopping(self, model: BaseEstimator) -> BaseEstimator:
         from xgboost.callback import EarlyStopping
