@@ -73,7 +73,7 @@ class FoldFitter(Generic[T]):
     raise_errors: bool
 
     def fit_candidates(self, candidates: list[Candidate], fold: Fold) -> Fits[T]:
-        """Fit the candidates, each of them by the way that shares the most."""
+        """Fit each group of candidates in stages, along a path or separately."""
         resolved = [resolve_structure(candidate, fold) for candidate in candidates]
         for group in group_by(
             resolved, lambda c: (id(c.estimator), c.get_strategy(), bool(c.stopping))

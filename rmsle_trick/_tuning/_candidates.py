@@ -1,6 +1,6 @@
 """List a search's candidates, and refuse the parameters that would have no effect."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import TypeAlias
 
@@ -17,7 +17,12 @@ from .._core._typing import FloatArray, Params, Seed
 from .._core._validation_features import find_validation_features
 from .._cross_validation._early_stopping import EarlyStopping, plan_early_stopping
 from .._cross_validation._libraries import get_search_adapter
-from .._cross_validation._params import clone_with_params, replace_steps
+from .._cross_validation._params import (
+    clone_with_params,
+    is_replacement,
+    make_params_key,
+    replace_steps,
+)
 from .._cross_validation._stages import find_final_model, make_path_key
 
 # Maps each name to a list of values or to a distribution.
@@ -41,12 +46,13 @@ def check_candidates(
     estimator: BaseEstimator, candidates: list[Params], y: FloatArray
 ) -> None:
     """Refuse, before any fit, the parameters that would be ignored or misread."""
-    # A tree count or an alpha changes no answer, so one candidate per path is enough.
+    # The checks are slow, so each skips the candidates that would give the same answer.
+    for params in {_make_names_key(p): p for p in candidates}.values():
+        _check_booster_params(estimator, params)
     for params in {make_path_key(estimator, p): p for p in candidates}.values():
-        configured = clone_with_params(estimator, params)  # Refuses unknown names.
-        _check_booster_params(replace_steps(estimator, params), configured, params)
-        if isinstance(wrapper := get_final_estimator(configured), LogTargetRegressor):
-            check_log_model(get_regressor(wrapper), np.asarray(y.max()))
+        model = get_final_estimator(clone_with_params(estimator, params))
+        if isinstance(model, LogTargetRegressor):
+            check_log_model(get_regressor(model), np.asarray(y.max()))
 
 
 def plan_stopping(
@@ -71,12 +77,17 @@ def plan_stopping(
     return rules
 
 
-def _check_booster_params(
-    structure: BaseEstimator, configured: BaseEstimator, params: Params
-) -> None:
+def _make_names_key(params: Params) -> Hashable:
+    """Return a key of the parameters' names, and of the estimators that they set."""
+    return make_params_key(
+        {k: v if is_replacement(k, v) else None for k, v in params.items()}
+    )
+
+
+def _check_booster_params(estimator: BaseEstimator, params: Params) -> None:
     """Boosters accept any name, and ignore unknown ones and overridden aliases."""
-    configured_models = _get_nested_models(configured)
-    for prefix, model in _get_nested_models(structure).items():
+    configured_models = _get_nested_models(clone_with_params(estimator, params))
+    for prefix, model in _get_nested_models(replace_steps(estimator, params)).items():
         adapter = get_search_adapter(model)
         names = [key.removeprefix(prefix) for key in params if key.startswith(prefix)]
         valid_names = adapter.get_param_names(model) if names else set()

@@ -195,6 +195,8 @@ def test_scores_equal_grid_search(seed):
         prefix == "regressor__"
         and isinstance(model, XGBRegressor)
         and rng.random() < 0.4
+        # Only our search makes the booster's hold-out keep groups whole.
+        and "groups" not in params
     ):
         model.set_params(early_stopping_rounds=2, learning_rate=0.9)
     varied = rng.choice(others)

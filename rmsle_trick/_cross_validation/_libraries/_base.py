@@ -39,6 +39,8 @@ class SearchAdapter:
         """Return the strategy for `model`, once a candidate has set `params` on it."""
         if type(model) is not resolve_name(self.regressor_name):
             return None
+        if len(self.count_params) == 1:  # XGBoost's get_params is slow.
+            return self.path_class(self.count_params[0])
         names = omit_none({**model.get_params(deep=False), **(params or {})})
         used = (name for name in self.count_params if name in names)
         return self.path_class(next(used, self.count_params[0]))
