@@ -10,9 +10,10 @@ from ._categories import CategoryEncoder
 from ._columns import get_column_readers
 from ._inference import find_date_readers
 from ._series import compute_time_order
-from ._table import Kind, TableEncoder
+from ._table import BoundedEncoder, Kind, TableEncoder
 
 __all__ = [
+    "BoundedEncoder",
     "CategoryEncoder",
     "Kind",
     "TableEncoder",

@@ -17,6 +17,8 @@ _MIN_LEVEL_SHARE = 0.1
 # The share of the training rows in which a label is masked, so that a model learns
 # what to predict for an unseen one. More than this costs accuracy on known labels.
 MASKED_SHARE = 0.15
+# The least weight of a masked row. With less, trees would not split on such rows.
+_MIN_PRECISION = 0.2
 # With fewer rows, too few would be masked to learn from.
 _MIN_ROWS_TO_MASK = 100
 # An uncommon seed, so that masks are independent of a user's own random columns.
@@ -39,7 +41,7 @@ class Target:
     All columns share those, so that the same rows lack each of a store's labels.
     """
 
-    def __init__(self, y: ArrayLike, weights: FloatArray) -> None:
+    def __init__(self, y: ArrayLike, weights: FloatArray, masks_dates: bool) -> None:
         values = convert_to_floats(y, "y")
         check_finite(values, "y")
         check_consistent_length(weights, values)
@@ -48,13 +50,22 @@ class Target:
         self.values = values if values.ndim == 1 else values.mean(axis=1)
         self.weights, self.mean = weights, float(np.average(self.values, None, weights))
         self.can_mask = len(values) >= _MIN_ROWS_TO_MASK
+        self.masks_dates = masks_dates and self.can_mask
         self.draws = np.random.default_rng(_MASK_SEED).random(len(values), np.float32)
-        self.is_masked = np.zeros(len(values), bool)
+        self.precisions = np.ones(len(values), np.float32)
 
-    def mask_labels(self, is_eligible: BoolArray, share: float) -> BoolArray:
-        """Select `share` of the eligible rows, and record them in `is_masked`."""
+    def mask_labels(
+        self, is_eligible: BoolArray, share: float, level_means: FloatArray
+    ) -> BoolArray:
+        """Select `share` of the eligible rows, and lower their `precisions`.
+
+        `level_means` holds the mean target of each row's level. The more variance those
+        explain, the larger a masked row's residual, which trees would overfit.
+        """
         is_selected = is_eligible & (self.draws < share * self.can_mask)
-        self.is_masked |= is_selected
+        unexplained = np.var(self.values - level_means) / (self.values.var() or 1)
+        precision = max(unexplained, _MIN_PRECISION)
+        np.minimum(self.precisions, precision, out=self.precisions, where=is_selected)
         return is_selected
 
 

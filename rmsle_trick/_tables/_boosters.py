@@ -19,9 +19,6 @@ from ._base import expand_labels
 from ._columns import Column, get_column_readers
 from ._table import Kind, TableEncoder, make_unique
 
-# Masked rows have large residuals. At full weight, trees would overfit them.
-_MASKED_WEIGHT = 0.2
-
 
 class BoosterEncoder(TableEncoder, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The wrapper's `encoder_`, whose `transform` gives the frame for its booster.
@@ -51,9 +48,8 @@ class BoosterEncoder(TableEncoder, auto_wrap_output_keys=None):  # type: ignore[
         """Fit, and return the training features and the weights to fit them with."""
         features, row_count, target = self._fit_features(X, y, weights)
         values = self._assemble_output(features, row_count)
-        if target is None or not target.is_masked.any():
+        if target is None or (factors := target.precisions).min() == 1:
             return values, weights
-        factors = np.where(target.is_masked, _MASKED_WEIGHT, 1)
         return values, factors if weights is None else factors * np.asarray(weights)
 
     def _mark_missing(self, column: Column) -> Column:

@@ -118,26 +118,29 @@ class CategoryEncoder(LabelEncoder):
 
     def fit_transform(self, column: Column, target: Target | None) -> list[NDArray]:
         codes = self.fit_levels(column).find_codes(column)
-        counts = np.bincount(codes + 1, minlength=len(self.categories) + 1)[1:]
-        has_missing = counts.sum() < len(codes)
+        level_count = len(self.categories)
+        if not level_count:
+            return [self._fill_codes(codes)]
+        counts = np.bincount(codes + 1, minlength=level_count + 1)[1:]
         # Indicators stand for a typical level by their means, under a code of no level.
-        unseen = int(counts.argmax()) if self.is_for_trees and len(counts) else _UNSEEN
-        if target is not None and len(counts):
+        unseen = int(counts.argmax()) if self.is_for_trees else _UNSEEN
+        if target is not None:
+            # The last entries stand for a missing value, and for a masked one.
             is_level = np.append(is_recurring(counts, len(codes)), False)
+            offsets = _compute_offsets(codes, target, level_count + 1)
             if is_level.sum() >= _MIN_LEVELS_TO_MASK and target.can_mask:
-                unseen = len(self.categories)
-                codes[target.mask_labels(is_level[codes], MASKED_SHARE)] = unseen
+                unseen = level_count
+                means = offsets[codes]
+                codes[target.mask_labels(is_level[codes], MASKED_SHARE, means)] = unseen
                 self.categories = [*self.categories, _create_label(self.categories)]
-            if self.is_for_trees:
-                offsets = _compute_offsets(codes, target, len(self.categories))
-                if unseen < len(counts) and is_level.any():
-                    unseen = int(np.where(is_level[:-1], abs(offsets), np.inf).argmin())
-                if column.storage != "category":
-                    # A tree that reads codes as numbers then needs far fewer splits.
-                    ranks = self._sort_levels(offsets)
-                    codes, unseen = ranks[codes], int(ranks[unseen])
-        self.unseen_code = unseen if len(counts) else np.nan
-        self.missing_code = np.nan if has_missing else self.unseen_code
+            elif self.is_for_trees and is_level.any():
+                unseen = int(np.where(is_level, abs(offsets), np.inf).argmin())
+            if self.is_for_trees and column.storage != "category":
+                # A tree that reads codes as numbers then needs far fewer splits.
+                ranks = self._sort_levels(offsets[: len(self.categories)])
+                codes, unseen = ranks[codes], int(ranks[unseen])
+        self.unseen_code = unseen
+        self.missing_code = np.nan if counts.sum() < len(codes) else unseen
         return [self._fill_codes(codes)]
 
     def transform(self, column: Column) -> list[NDArray]:

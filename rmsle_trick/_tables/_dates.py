@@ -22,8 +22,8 @@ _DTYPE = np.dtype("M8[ms]")
 _NAT = np.datetime64("NaT", "ms")
 _DAY = np.timedelta64(86_400_000, "ms")
 _HOUR = np.timedelta64(3_600_000, "ms")
-# In a shorter span, a day of the year identifies one day instead of a season.
-_MIN_DAYS_FOR_DAY_OF_YEAR = 365
+# Over fewer days a part lacks values, and would tie later dates to its last one.
+_MIN_SPANS = {"_month": 334, "_day_of_year": 365}
 # The shares of the training rows that are moved after the last date and before the
 # first. Forecasts are the common case, and each moved row costs some accuracy.
 _LATER_SHARE, _EARLIER_SHARE = 0.08, 0.02
@@ -84,6 +84,8 @@ class DateEncoder(ParsingEncoder):
     time_zone: str | None = None
     # In milliseconds since 1970.
     origin = 0
+    # The days that the moved rows got, and so every date outside the training range.
+    day_range = (-np.inf, np.inf)
 
     def parse(self, column: Column, is_fit: bool) -> Parsed:
         if column.storage == "date":
@@ -123,7 +125,7 @@ class DateEncoder(ParsingEncoder):
     def fit_parsed(self, parsed: Parsed, target: Target | None) -> list[NDArray]:
         days, *parts = super().fit_parsed(parsed, target)
         sample = sort_sample(days)
-        if self.is_for_trees and target and target.can_mask and len(sample):
+        if target and target.masks_dates and len(sample):
             first, last = find_inlier_range(days, compute_fences(days))
             step = _EDGE_STEP * (last - first)
             ranks = sample.searchsorted(days) / len(sample)
@@ -133,15 +135,17 @@ class DateEncoder(ParsingEncoder):
             is_earlier = abs(target.draws - 0.5) < _EARLIER_SHARE * (1 - ranks)
             days[is_inlier & is_later] = last + step
             days[is_inlier & is_earlier] = first - step
+            if not self.is_for_trees:  # A tree is constant beyond them anyway.
+                self.day_range = first - step, last + step
+                days = days.clip(*self.day_range)
         return [days, *parts]
 
     def fit_features(self, parsed: Parsed) -> list[NDArray]:
         days = parsed.expand(_count_days(parsed.values[0]))
         first, last = find_inlier_range(days, compute_fences(days))
         self.origin = round(first * _DAY.astype(float))
-        self.suffixes = ["", *_CALENDAR_PARTS]
-        if last - first < _MIN_DAYS_FOR_DAY_OF_YEAR:
-            self.suffixes.remove("_day_of_year")
+        usable = (s for s in _CALENDAR_PARTS if last - first >= _MIN_SPANS.get(s, 0))
+        self.suffixes = ["", *usable]
         features = self.compute_features(parsed.values)
         parts = {
             suffix: part
@@ -159,7 +163,7 @@ class DateEncoder(ParsingEncoder):
         parts = [_CALENDAR_PARTS[suffix](valid) for suffix in self.suffixes[1:]]
         nan = np.float32("nan")
         masked = (np.where(is_missing, nan, part.astype(np.float32)) for part in parts)
-        return [(dates - origin) / _DAY, *masked]
+        return [((dates - origin) / _DAY).clip(*self.day_range), *masked]
 
     def __setstate__(self, state: Params) -> None:
         super().__setstate__(state)

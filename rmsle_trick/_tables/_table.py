@@ -61,21 +61,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     Examples
     --------
-    >>> rows = [{"day": "31/01/2024", "engine": "998 CC", "fuel": "Diesel"},
+    >>> rows = [{"day": "30/01/2024", "engine": "998 CC", "fuel": "Diesel"},
     ...         {"day": "07/02/2024", "engine": "1,582 CC", "fuel": "petrol "}]
     >>> encoder = TableEncoder("tree").fit(rows)
     >>> encoder.kinds_
     {'day': 'date', 'engine': 'number', 'fuel': 'category'}
     >>> encoder.get_feature_names_out().tolist()
-    ['day', 'engine', 'fuel', 'day_month']
+    ['day', 'engine', 'fuel', 'day_weekday']
     >>> encoder.transform(rows[1:]).tolist()
-    [[7.0, 1582.0, 1.0, 2.0]]
+    [[8.0, 1582.0, 1.0, 2.0]]
     """
 
     __metadata_request__fit: ClassVar[Params] = {"sample_weight": True}
 
     # Tells the wrapper that X may have other columns, or another order, after fit.
     selects_by_name: ClassVar[bool] = True
+    _extrapolates_dates: ClassVar[bool] = True
 
     _encoders: dict[Hashable, ColumnEncoder]
     _scalers: list[Standardizer | IndicatorEncoder] | None
@@ -183,12 +184,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         readers, row_count = _get_checked_readers(X)
         kinds = self._check_params(readers, row_count)
         weights = _normalize_weights(sample_weight, row_count)
-        target = None if y is None else Target(y, weights)
+        is_for_trees = self.output == "tree"
+        masks_dates = is_for_trees or not self._extrapolates_dates
+        target = None if y is None else Target(y, weights, masks_dates)
         encoders: dict[Hashable, ColumnEncoder] = {}
         features: list[NDArray] = []
         scalers: list[Standardizer | IndicatorEncoder] = []
         sources: list[int] = []
-        is_for_trees = self.output == "tree"
         with deduplicate_warnings():
             for index, (name, read) in enumerate(readers.items()):
                 if kinds.get(name) == "drop":
@@ -317,6 +319,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             name = list(self._encoders)[self.source_indices_[index]]
             _check_finite(name, [output[:, index]])
         return output
+
+
+class BoundedEncoder(TableEncoder):
+    """Masks and bounds dates in either output, for models that cannot extrapolate."""
+
+    _extrapolates_dates = False
 
 
 def _get_checked_readers(X: Features) -> tuple[ColumnReaders, int]:

@@ -6,6 +6,7 @@ from hashlib import blake2b
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from .._core._typing import BoolArray, FloatArray, IndexArray
@@ -17,9 +18,9 @@ Hashes = NDArray[np.uint64]
 
 # Each cross-fitted mean then lacks only a tenth of the rows.
 _FOLD_COUNT = 10
-# Cross-fitting blurs a level for trees. So a mean is used as it is if it has this many
-# rows, and its sampling variance is at most this share of the variance between levels.
-_MIN_EXACT_ROWS, _MAX_EXACT_NOISE = 10, 0.03
+# Cross-fitting blurs a level for trees. So a mean is used as it is from the first count
+# if it is more signal than noise, and always from the second, where one row is little.
+_EXACT_ROWS = 10, 20
 # A prefix adds nothing unless it has at most this share of the next level's keys.
 _MAX_KEY_RATIO = 0.8
 # Bounds on the rows' worth of shrinkage, so that means are defined and stay distinct.
@@ -70,13 +71,13 @@ class TextEncoder(LabelEncoder):
             key_means[groups] = means + offsets[groups]
             stored = _separate_ties(key_means, is_stored)
             means = np.where(is_stored[groups], stored[groups], means)
-            is_exact = counts >= max(_MIN_EXACT_ROWS, penalty / _MAX_EXACT_NOISE)
+            is_exact = counts >= np.clip(penalty, *_EXACT_ROWS)
             held_out = np.where(is_exact[groups], means, held_out)
             is_known = is_stored[groups]
             # New prefixes are as much rarer than new values as known ones are, and
             # rows of rare values already show the model what an unknown one is like.
             share = MASKED_SHARE * len(keys) / len(levels[-1][1]) - np.mean(~is_known)
-            is_known &= ~target.mask_labels(is_known, float(share))
+            is_known &= ~target.mask_labels(is_known, float(share), means)
             feature = np.where(is_known, held_out, feature)
             features.append(feature.astype(np.float32))
             self.levels.append((index, keys[is_stored], stored[is_stored]))
@@ -158,15 +159,10 @@ def _fit_offsets(
     weighted = target.weights * residuals
     sums = np.bincount(groups, weighted)
     penalty = _estimate_penalty(sizes, sums, float(weighted @ residuals))
-    held_out = np.empty(len(groups))
-    for fold in range(_FOLD_COUNT):
-        rows = np.flatnonzero(folds == fold)
-        other_sizes = sizes - np.bincount(
-            groups[rows], target.weights[rows], len(sizes)
-        )
-        other_sums = sums - np.bincount(groups[rows], weighted[rows], len(sizes))
-        held_out[rows] = (other_sums / (other_sizes + penalty))[groups[rows]]
-    return sums / (sizes + penalty), held_out, penalty
+    cells = pd.factorize(groups * _FOLD_COUNT + folds)[0]
+    other_sizes = sizes[groups] - np.bincount(cells, target.weights)[cells]
+    other_sums = sums[groups] - np.bincount(cells, weighted)[cells]
+    return sums / (sizes + penalty), other_sums / (other_sizes + penalty), penalty
 
 
 def _estimate_penalty(sizes: FloatArray, sums: FloatArray, squares: float) -> float:

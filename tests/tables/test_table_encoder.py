@@ -64,9 +64,11 @@ def test_date_text_equals_a_datetime_column(make_table, date_format, time_format
 def test_calendar_parts_are_those_that_vary(make_table):
     encoder = TableEncoder("tree")
     actual = encoder.fit_transform(make_table(["2024-01-31 15:30", "2024-03-01 06:00"]))
-    names = ["c", "c_hour", "c_weekday", "c_month"]
-    assert encoder.get_feature_names_out().tolist() == names
-    assert_allclose(actual, [[0, 15.5, 2, 1], [29 + 14.5 / 24, 6, 4, 3]])
+    assert encoder.get_feature_names_out().tolist() == ["c", "c_hour", "c_weekday"]
+    assert_allclose(actual, [[0, 15.5, 2], [29 + 14.5 / 24, 6, 4]])
+    actual = encoder.fit_transform(make_table(["2023-01-01", "2023-12-01"]))
+    assert encoder.get_feature_names_out().tolist() == ["c", "c_weekday", "c_month"]
+    assert_array_equal(actual[:, -1], [1, 12])
     actual = encoder.fit_transform(make_table(["2023-01-31", "2024-03-01"]))
     assert encoder.get_feature_names_out()[-2:].tolist() == ["c_day_of_year", "c_year"]
     assert_array_equal(actual[:, -2:], [[31, 2023], [61, 2024]])

@@ -17,6 +17,7 @@ from rmsle_trick import (
     rmsle,
     rmsle_scorer,
 )
+from rmsle_trick._tables._boosters import BoosterEncoder
 
 MODELS = {
     "wrapper": LogTargetRegressor(),
@@ -180,3 +181,23 @@ def test_a_few_extreme_values_do_not_set_the_scale(placeholder, is_in_training):
     if is_in_training or isinstance(placeholder, str):
         prediction = LINEAR.predict([{"c": placeholder}, {"c": X.c[9]}])[0]
         assert 0.5 * y.min() < prediction < 2 * y.max()
+
+
+@pytest.mark.parametrize(("effect", "expected"), [(0, 1), (1, 0.5), (10, 0.2)])
+def test_a_masked_row_weighs_as_much_as_its_label_leaves_unexplained(effect, expected):
+    rng = np.random.default_rng(0)
+    stores = np.arange(6000) % 20
+    y = effect * (-1) ** stores + rng.normal(size=6000)
+    for kind in ("category", "text"):
+        encoder = BoosterEncoder({"store": kind})
+        _, weights = encoder.fit_weighted(pd.DataFrame({"store": stores}), y, None)
+        assert weights.min() == pytest.approx(expected, abs=0.03)
+
+
+def test_a_frequent_label_without_an_effect_has_one_value():
+    X = pd.DataFrame({"c": [f"id{index % 60}" for index in range(1800)]})
+    y = np.random.default_rng(0).normal(size=1800)
+    encoder = TableEncoder("tree")
+    values = encoder.fit_transform(X, y)[:, 0]
+    is_masked = values == np.float32(y.mean())
+    assert_array_equal(values[~is_masked], encoder.transform(X)[~is_masked, 0])
