@@ -36,6 +36,7 @@ from ._models import (
     Models,
     add_log_targets,
     create_default_models,
+    create_reduced_models,
     prepare_user_models,
 )
 from ._results import collect_results, describe_time_limit
@@ -126,6 +127,8 @@ def compare_models(
     defaults = []
     if models is None:
         defaults = create_default_models(X, row_count, kinds, time_limit, random_state)
+        if is_table(X) and not is_exchangeable(splitter):
+            defaults += create_reduced_models(defaults, X, *splits[-1])
     encoder = TableEncoder(kinds=kinds) if kinds or is_table(X) else None
     candidates, fallbacks = _list_candidates(defaults, models, extra_models, encoder)
     samples = []

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import repeat
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
@@ -20,10 +20,11 @@ from .._core._estimators import (
 )
 from .._core._log_scale import is_log_target_wrapper
 from .._core._regressor import LogTargetRegressor
-from .._core._typing import Features, Params, Regressor, Seed
+from .._core._typing import Features, IndexArray, Params, Regressor, Seed
 from .._cross_validation._libraries import get_search_adapter
 from .._cross_validation._stages import find_final_model
-from .._tables import Kind, TableEncoder, get_column_readers
+from .._tables import BoundedEncoder, Kind, TableEncoder, get_column_readers
+from ._boosted_ridge import BoostedRidge
 from ._ridge import MAX_ROWS, ExpandedRidge
 
 Models: TypeAlias = Mapping[str, Regressor] | Sequence[Regressor]
@@ -102,7 +103,7 @@ def create_default_models(
     encoder, tree_encoder = (
         None
         if is_sparse
-        else TableEncoder(output, kinds=kinds).set_output(transform="default")
+        else BoundedEncoder(output, kinds=kinds).set_output(transform="default")
         for output in ("linear", "tree")
     )
     column_count = X.shape[1] if is_sparse else len(get_column_readers(X)[0])  # type: ignore[union-attr]
@@ -118,7 +119,9 @@ def create_default_models(
             n_estimators=_MAX_TREES, random_state=seed, **params
         )
         rounds = round(_STOPPING_BUDGET / params["learning_rate"])
-        step = encoder if style == "shallow" else tree_encoder
+        step = tree_encoder
+        if style == "shallow" and not is_sparse:
+            model, step = BoostedRidge(ExpandedRidge("splines", seed), model), encoder
         return ModelCandidate(f"xgboost, {style}", "raw", model, step, rounds)
 
     def create_ridge(basis: Literal["splines", "kernel"]) -> ModelCandidate:
@@ -135,11 +138,34 @@ def create_default_models(
     else:
         kernel = create_ridge("kernel")
         if is_large:  # Even on a sample, its raw target costs too much time.
-            kernel = kernel._replace(
-                target="log", model=LogTargetRegressor(kernel.model)
-            )
+            kernel = _apply_log_target(kernel)
         models = [create_ridge("splines"), *models, kernel]
     return [m._replace(is_sampled=is_large and m.target == "raw") for m in models]
+
+
+def create_reduced_models(
+    defaults: list[ModelCandidate], X: Features, train: IndexArray, test: IndexArray
+) -> list[ModelCandidate]:
+    """Repeat two default models without the columns whose test labels are all new.
+
+    Only the few masked rows teach a model about a new store or a later date. One that
+    lacks the column learns from all rows, and the folds show which does better.
+    """
+    readers = get_column_readers(X)[0]
+    dropped = [
+        column.name
+        for column in (read() for read in readers.values())
+        if column.storage not in ("number", "nested")
+        and not np.isin(column.values[test], column.values[train]).any()
+    ]
+    models = []
+    for model in defaults[-2:] if 0 < len(dropped) < len(readers) else ():
+        encoder = cast(TableEncoder, clone(model.encoder))
+        encoder.kinds = {**(encoder.kinds or {}), **dict.fromkeys(dropped, "drop")}
+        name, note = f"{model.name}, reduced", f"without {dropped}"
+        model = _apply_log_target(model)
+        models.append(model._replace(name=name, encoder=encoder, note=note))
+    return models
 
 
 def prepare_user_models(
@@ -173,13 +199,15 @@ def prepare_user_models(
 def add_log_targets(models: list[ModelCandidate]) -> list[ModelCandidate]:
     """Return the constant, each model with the log target, and then the raw ones."""
     constant = ModelCandidate(CONSTANT_NAME, "raw", DummyRegressor())
-    logs = [
-        c._replace(target="log", model=LogTargetRegressor(c.model), is_sampled=False)
-        if c.target == "raw"
-        else c
-        for c in (constant, *models)
-    ]
+    logs = list(map(_apply_log_target, (constant, *models)))
     return logs + [model for model in models if model.target == "raw"]
+
+
+def _apply_log_target(candidate: ModelCandidate) -> ModelCandidate:
+    if candidate.target == "log":
+        return candidate
+    model = LogTargetRegressor(candidate.model)
+    return candidate._replace(target="log", model=model, is_sampled=False)
 
 
 def _take_over_early_stopping(model: BaseEstimator) -> tuple[BaseEstimator, int | None]:

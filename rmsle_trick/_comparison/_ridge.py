@@ -30,9 +30,8 @@ _KERNEL_BLOCK_ROWS = 128
 _JITTER = 1e-6
 # The scale of the linear features, which sets their penalty relative to the basis.
 _LINEAR_SCALES = {"splines": 0.3, "kernel": 0.05}
-# The penalties to try. With less, the splines of a date and of its day of the year
-# take large opposite coefficients, which no longer cancel on later dates.
-_ALPHAS = {"splines": np.logspace(-1, 3, 9), "kernel": np.logspace(-3, 3, 13)}
+# The penalties to try.
+_ALPHAS = np.logspace(-3, 3, 13)
 # The bounds of predictions are rounded outwards to about this many steps of the range.
 _RANGE_STEPS = 128
 
@@ -74,7 +73,7 @@ class ExpandedRidge(RegressorMixin, BaseEstimator):
             self.columns_ = order[: np.clip(count, 1, _MAX_SPLINE_COLUMNS)]
             self.basis_ = SplineBasis().fit(features[:, self.columns_])
         self.coef_, self.intercept_ = _fit_ridge(
-            self._expand_features(features), targets, weights, _ALPHAS[self.basis]
+            self._expand_features(features), targets, weights
         )
         return self
 
@@ -86,6 +85,20 @@ class ExpandedRidge(RegressorMixin, BaseEstimator):
             for block in gen_batches(len(features), _BLOCK_ROWS)
         ]
         return (np.concatenate(parts) + self.intercept_).clip(*self.range_)
+
+    def compute_terms(self, X: ArrayLike) -> FloatArray:
+        """For splines and one output, return a term per feature and the intercept."""
+        features = _compress_tails(np.asarray(X, float))
+        products = self._expand_features(features) * self.coef_.ravel()
+        terms, splines = np.split(products, [features.shape[1]], axis=1)
+        splines = splines.reshape(len(terms), len(self.columns_), -1)
+        terms[:, self.columns_] += splines.sum(axis=2)
+        sums = terms.sum(axis=1, keepdims=True) + self.intercept_
+        # The terms share the effect of clipping by their size.
+        sizes = abs(terms) + np.finfo(float).tiny
+        shares = sizes / sizes.sum(axis=1, keepdims=True)
+        terms += shares * (sums.clip(*self.range_) - sums)
+        return np.column_stack([terms, np.resize(self.intercept_, len(terms))])
 
     def _expand_features(self, features: FloatArray) -> FloatArray:
         linear = _LINEAR_SCALES[self.basis] * features
@@ -123,7 +136,7 @@ class KernelBasis:
         for _ in range(_SCALE_ROUNDS):
             self._fit_centers(sample, scales, _SCALE_CENTERS)
             expanded = np.hstack([linear_scale * sample, self.transform(sample)])
-            coefficients, _ = _fit_ridge(expanded, targets, weights, _ALPHAS["kernel"])
+            coefficients, _ = _fit_ridge(expanded, targets, weights)
             linear, kernel = np.split(coefficients, [X.shape[1]])
             scaled = sample * self.scales
             decays = np.exp(-_compute_distances(scaled, self.centers))
@@ -174,7 +187,7 @@ def _compress_tails(features: FloatArray) -> FloatArray:
 
 
 def _fit_ridge(
-    X: FloatArray, y: FloatArray, weights: FloatArray, alphas: FloatArray
+    X: FloatArray, y: FloatArray, weights: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Return the coefficients and intercept at the best penalty by generalized CV.
 
@@ -188,9 +201,9 @@ def _fit_ridge(
     if is_wide:  # Convert to the eigenvectors of X.T @ X.
         vectors = X.T @ vectors / np.sqrt(eigenvalues.clip(_JITTER))
     moments = vectors.T @ (X.T @ Y)
-    shrunk = eigenvalues.clip(0) + alphas[:, None]
-    explained = ((shrunk + alphas[:, None]) / shrunk**2) @ (moments**2).sum(axis=1)
-    residual_freedom = len(y) - 1 - (1 - alphas[:, None] / shrunk).sum(axis=1)
+    shrunk = eigenvalues.clip(0) + _ALPHAS[:, None]
+    explained = ((shrunk + _ALPHAS[:, None]) / shrunk**2) @ (moments**2).sum(axis=1)
+    residual_freedom = len(y) - 1 - (1 - _ALPHAS[:, None] / shrunk).sum(axis=1)
     errors = ((Y**2).sum() - explained) / residual_freedom.clip(_JITTER) ** 2
     coefficients = vectors @ (moments / shrunk[errors.argmin(), :, None])
     coefficients = coefficients.reshape(-1, *y.shape[1:])

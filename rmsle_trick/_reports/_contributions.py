@@ -47,6 +47,9 @@ class ExactExplainer(NamedTuple):
         features = self.encode_features(X)
         if has_tree_contributions(self.model):
             values = compute_tree_contributions(self.model, features)
+        elif _is_boosted_ridge(self.model):
+            values = compute_tree_contributions(self.model.residual_model_, features)
+            values += self.model.ridge_.compute_terms(features)
         else:
             coefficients = self.model.coef_.ravel()
             values = _convert_to_dense(features).astype(float) * coefficients
@@ -75,7 +78,8 @@ def find_exact_explainer(
     steps = *member.steps, *encoders, *iter_preprocessors(wrapper.regressor_)
     sources = _trace_sources(steps, columns)
     is_linear = np.size(getattr(model, "coef_", ())) == len(sources or ())
-    if not (sources and (is_linear or has_tree_contributions(model))):
+    is_additive = is_linear or _is_boosted_ridge(model) or has_tree_contributions(model)
+    if not (sources and is_additive):
         return None
     explainer = ExactExplainer(member, model, sources, len(columns))
     sums = explainer.compute_terms(sample).sum(axis=1)
@@ -132,6 +136,11 @@ def sample_terms(
     finally:
         np.random.set_state(user_state)  # noqa: NPY002
     return terms
+
+
+def _is_boosted_ridge(model: BaseEstimator) -> bool:
+    """Recognise that member of compare_models, which this package may not import."""
+    return hasattr(getattr(model, "ridge_", None), "compute_terms")
 
 
 def _trace_sources(

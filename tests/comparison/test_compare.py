@@ -42,6 +42,7 @@ from rmsle_trick import (
     rmsle_scorer,
 )
 from rmsle_trick._comparison._ridge import ExpandedRidge
+from rmsle_trick._tables import BoundedEncoder
 
 
 def test_scores_are_those_of_cross_val_score(regression_data):
@@ -475,7 +476,7 @@ def test_the_splines_hold_on_dates_after_one_year(data_directory):
     for dates in (["dteday"], []):
         columns = ["hr", "temp", "hum", "workingday", *dates]
         model = LogTargetRegressor(ExpandedRidge("splines", random_state=0))
-        pipeline = make_pipeline(TableEncoder(), model).fit(
+        pipeline = make_pipeline(BoundedEncoder(), model).fit(
             train[columns], train["cnt"]
         )
         scores.append(rmsle(test["cnt"], pipeline.predict(test[columns])))

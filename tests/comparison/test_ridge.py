@@ -55,7 +55,7 @@ def test_the_solver_matches_ridge_at_the_best_penalty(shape):
         return np.sum((y - hat @ y) ** 2) / (len(X) - np.trace(hat)) ** 2
 
     expected = Ridge(min(ALPHAS, key=compute_generalized_error)).fit(X, y)
-    coefficients, intercept = _fit_ridge(X, y, np.ones(len(X)), ALPHAS)
+    coefficients, intercept = _fit_ridge(X, y, np.ones(len(X)))
     assert_allclose(X @ coefficients + intercept, expected.predict(X), atol=1e-6)
 
 

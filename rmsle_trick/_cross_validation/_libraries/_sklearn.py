@@ -132,7 +132,7 @@ def _is_well_conditioned(matrix: FloatArray) -> bool:
     return np.linalg.eigvalsh(matrix / np.outer(scales, scales))[0] > _MIN_EIGENVALUE
 
 
-_STRATEGIES = {
+STRATEGIES = {
     GradientBoostingRegressor: GradientBoostingPath(),
     HistGradientBoostingRegressor: HistGradientBoostingPath("max_iter"),
     RandomForestRegressor: ForestPath(),
@@ -145,7 +145,7 @@ class SklearnSearchAdapter(SearchAdapter):
     def get_path_strategy(
         self, model: BaseEstimator, params: Params | None = None
     ) -> PathStrategy | None:
-        return _STRATEGIES.get(type(model))
+        return STRATEGIES.get(type(model))
 
     def set_thread_count(self, model: BaseEstimator, thread_count: int) -> None:
         if (getattr(model, "n_jobs", None) or 0) < 0:  # None means one thread.

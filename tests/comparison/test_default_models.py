@@ -1,0 +1,109 @@
+"""The booster on ridge residuals, and the default models on new ids and dates."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
+from xgboost import XGBRegressor
+
+from rmsle_trick import (
+    GroupTimeSeriesSplit,
+    LogTargetRegressor,
+    compare_models,
+    explain_predictions,
+    rmsle,
+)
+from rmsle_trick._comparison._boosted_ridge import BoostedRidge
+from rmsle_trick._comparison._ridge import ExpandedRidge
+
+SHALLOW = "xgboost, shallow"
+
+
+def make_sales(row_count):
+    rng = np.random.default_rng(0)
+    days, stores = rng.integers(60, size=row_count), rng.integers(12, size=row_count)
+    X = pd.DataFrame(
+        {
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D"),
+            "store": [f"S{store}" for store in stores],
+            "a": rng.normal(size=row_count),
+            "b": rng.normal(size=row_count),
+        }
+    )
+    log_y = 5 + np.sin(X.a) + (X.a * X.b > 0) / 2 + rng.normal(0, 0.1, row_count)
+    return X, np.expm1(log_y.to_numpy()), days
+
+
+def create_boosted_ridge():
+    return BoostedRidge(ExpandedRidge("splines", 0), XGBRegressor(n_estimators=20))
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1), (-1, 2)])
+def test_the_booster_adds_the_interaction_that_splines_miss(shape):
+    X, y, _ = make_sales(1000)
+    X, y = X[["a", "b"]].to_numpy(), np.log1p(y).repeat(abs(shape[-1])).reshape(shape)
+    model = create_boosted_ridge().fit(X[:800], y[:800])
+    assert model.predict(X).shape == y.shape
+    assert np.std(model.ridge_.predict(X[800:]) - y[800:]) > 0.24
+    assert np.std(model.predict(X[800:]) - y[800:]) < 0.16
+
+
+@pytest.mark.parametrize("has_weights", [False, True])
+def test_its_held_out_predictions_equal_separate_fits(has_weights):
+    X, y, days = make_sales(300)
+    weights, cv = days % 3 + 1.0 if has_weights else None, KFold(2)
+    board = compare_models(X, y, cv=cv, sample_weight=weights, random_state=0)
+    names = "encode__sample_weight", "model__sample_weight"
+    params = dict.fromkeys(names, weights) if has_weights else {}
+    model = board.get_estimator(SHALLOW)
+    expected = cross_val_predict(model, X, y, cv=cv, params=params)
+    assert_allclose(board.get_predictions(SHALLOW)[150:], expected[150:], rtol=1e-5)
+
+
+def test_it_is_explained_exactly_without_shap(monkeypatch):
+    monkeypatch.setattr("rmsle_trick._reports._contributions.import_extra", None)
+    X, y, _ = make_sales(600)
+    X = X[["a", "b"]].assign(constant=1.0).to_numpy()
+    model = LogTargetRegressor(create_boosted_ridge()).fit(X, y)
+    rows = np.vstack([X[:40], [1e9, 0, 1]])  # The ridge model clips the last one.
+    terms = model.regressor_.ridge_.compute_terms(rows)
+    assert_allclose(terms.sum(axis=1), model.regressor_.ridge_.predict(rows))
+    logs = np.log(explain_predictions(model, rows, background=X).factors[:40])
+    assert np.corrcoef(logs["x0"], np.sin(X[:40, 0]))[0, 1] > 0.9
+    assert_allclose(logs["x2"], 0, atol=1e-5)
+
+
+def test_no_default_model_predicts_later_dates_like_an_exceptional_last_day():
+    X, y, days = make_sales(3000)
+    y, is_later = np.where(days == 49, y / 20, y), days >= 50
+    board = compare_models(X[~is_later], y[~is_later], cv=2, random_state=0)
+    for name in (SHALLOW, "xgboost, deep", "ridge, splines", "ridge, kernel"):
+        predictions = board.get_estimator(name).predict(X[is_later])
+        assert rmsle(y[is_later], predictions) < 0.75, name  # That day is off by 3.
+
+
+@pytest.mark.parametrize(
+    ("cv", "column"), [(GroupKFold(2), "store"), (GroupTimeSeriesSplit(2), "day")]
+)
+def test_a_column_that_the_folds_hold_out_is_also_left_out(cv, column):
+    X, y, _ = make_sales(200)
+    board = compare_models(X, y, cv=cv, groups=X[column], random_state=0)
+    reference = compare_models(
+        X.drop(columns=column), y, cv=cv, groups=X[column], random_state=0
+    )
+    assert_allclose(
+        board.get_estimator("ridge, kernel, reduced").predict(X),
+        reference.get_estimator("ridge, kernel").predict(X),
+    )
+    assert f"without ['{column}']" in str(board)
+
+
+@pytest.mark.parametrize(("columns", "is_grouped"), [(["store"], True), (None, False)])
+def test_no_column_is_left_out_of_shuffled_folds_or_as_the_only_one(
+    columns, is_grouped
+):
+    X, y, _ = make_sales(60)
+    groups = X["store"] if is_grouped else None
+    board = compare_models(X[columns or X.columns], y, cv=2, groups=groups)
+    assert "reduced" not in str(board)
