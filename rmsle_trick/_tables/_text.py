@@ -20,7 +20,7 @@ Hashes = NDArray[np.uint64]
 _FOLD_COUNT = 10
 # Cross-fitting blurs a level for trees. So a mean is used as it is from the first count
 # if it is more signal than noise, and always from the second, where one row is little.
-_EXACT_ROWS = 10, 20
+_EXACT_ROWS = 10, 50
 # A prefix adds nothing unless it has at most this share of the next level's keys.
 _MAX_KEY_RATIO = 0.8
 # Bounds on the rows' worth of shrinkage, so that means are defined and stay distinct.

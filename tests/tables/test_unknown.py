@@ -194,10 +194,10 @@ def test_a_masked_row_weighs_as_much_as_its_label_leaves_unexplained(effect, exp
         assert weights.min() == pytest.approx(expected, abs=0.03)
 
 
-def test_a_frequent_label_without_an_effect_has_one_value():
-    X = pd.DataFrame({"c": [f"id{index % 60}" for index in range(1800)]})
-    y = np.random.default_rng(0).normal(size=1800)
-    encoder = TableEncoder("tree")
-    values = encoder.fit_transform(X, y)[:, 0]
-    is_masked = values == np.float32(y.mean())
-    assert_array_equal(values[~is_masked], encoder.transform(X)[~is_masked, 0])
+@pytest.mark.parametrize(("effect", "is_cross_fitted"), [(0, True), (0.5, False)])
+def test_a_mean_is_cross_fitted_only_if_it_is_mostly_noise(effect, is_cross_fitted):
+    labels = np.arange(1800) % 60
+    X = pd.DataFrame({"c": [f"id{label}" for label in labels]})
+    y = effect * (-1) ** labels + np.random.default_rng(0).normal(size=1800)
+    values = TableEncoder("tree").fit_transform(X, y)
+    assert (len(np.unique(values)) > 61) == is_cross_fitted  # One value is the mask.
