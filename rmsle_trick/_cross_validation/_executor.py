@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from math import ceil
 from typing import Generic, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 import joblib
 import numpy as np
@@ -112,10 +113,12 @@ class FoldExecutor(Generic[T]):
         self.results: FitResults[T] = {}
         self.worker_count = joblib.effective_n_jobs(pool.n_jobs)
         self.remote_context = context
+        self.concurrency: int | dict[str, int] = self.worker_count
         # joblib's Dask back end would send the data again in each round.
         client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
         if client is not None and self.worker_count > 1:
             self.remote_context = client.scatter(context, broadcast=True, hash=False)
+            self.concurrency = client.nthreads()
 
     def run_fits(self, requests: Mapping[FitKey, Request]) -> None:
         """Run one fit per key. A result that replaces another includes its cost."""
@@ -152,7 +155,7 @@ class FoldExecutor(Generic[T]):
                 yield from _iter_results(self.context, task, None)
             return
         run = delayed(_run_task)
-        calls = [run(self.remote_context, task, self.worker_count) for task in tasks]
+        calls = [run(self.remote_context, task, self.concurrency) for task in tasks]
         for results, warning_log in self.pool(calls):
             issue_warnings(warning_log)
             yield from results.items()
@@ -170,10 +173,16 @@ def _show_progress(total: int, verbose: int) -> Iterator[Callable[[], object]]:
 
 
 def _run_task(
-    context: EvaluationContext[T], task: Task, worker_count: int
+    context: EvaluationContext[T], task: Task, concurrency: int | dict[str, int]
 ) -> tuple[FitResults[T], WarningLog]:
-    """Run on a worker, with its share of the cores."""
-    thread_count = max(1, joblib.cpu_count() // worker_count)
+    """Run on a worker. `concurrency` counts tasks: in all, or per Dask worker."""
+    if isinstance(concurrency, dict):
+        from distributed import get_worker
+
+        host = urlsplit(get_worker().address).hostname
+        counts = concurrency.items()
+        concurrency = sum(n for url, n in counts if urlsplit(url).hostname == host)
+    thread_count = max(1, joblib.cpu_count() // max(1, concurrency))
     with record_warnings() as warning_log:
         return dict(_iter_results(context, task, thread_count)), warning_log
 
