@@ -77,7 +77,12 @@ def build_objects():
     panel = tables["panel"]
     grouped = rt.CalibratedLogRegressor(clone(default), by="store", random_state=0)
     grouped.fit(panel[:600], y[:600]).update(panel[600:], 1.2 * y[600:])
+    # With enough rows to mask dates, and few trees to keep the files small.
+    larger = rt.compare_models(tables["text"][:120], y[:120], cv=2, random_state=0)
+    boosted = clone(larger.get_estimator("xgboost, shallow"))
+    boosted.set_params(model__regressor__residual_model__n_estimators=3)
     return {
+        "boosted_ridge": boosted.fit(tables["text"][:120], y[:120]),
         "grouped": grouped,
         "blend": board.get_estimator("blend"),
         "panel_encoder": rt.TableEncoder().fit(panel, y),
@@ -148,6 +153,10 @@ def compute_outputs(objects):
                 model.predict(tables["text"][:12]) for model in objects["ridges"]
             ],
         }
+    if "boosted_ridge" in objects:  # From release 0.4.
+        outputs["boosted_ridge"] = objects["boosted_ridge"].predict(
+            tables["text"][::60]
+        )
     return {name: np.asarray(value).tolist() for name, value in outputs.items()}
 
 

@@ -17,6 +17,7 @@ from rmsle_trick import rmsle
 from .fixtures import compute_outputs, get_environment_name, make_data
 
 DIRECTORY = Path(__file__).parent
+RELEASES = "0.1", "0.2", "0.3", "0.4"
 
 
 def load_objects(path):
@@ -27,9 +28,7 @@ def load_objects(path):
 
 @pytest.fixture(
     scope="module",
-    params=[
-        f"{r}/{{}}.{s}" for r in ("0.1", "0.2", "0.3") for s in ("pickle", "skops")
-    ],
+    params=[f"{r}/{{}}.{s}" for r in RELEASES for s in ("pickle", "skops")],
 )
 def path(request):
     path = DIRECTORY / request.param.format(get_environment_name())
@@ -54,7 +53,7 @@ def test_results_print_and_plot(path):
         assert "RMSLE" in str(objects[name])
         assert np.ravel(objects[name].plot())[0].has_data()
     plt.close("all")
-    row_count = {"0.1": 13, "0.2": 12, "0.3": 10}[path.parent.name]
+    row_count = {"0.1": 13, "0.2": 12, "0.3": 10, "0.4": 10}[path.parent.name]
     assert len(objects["leaderboard"].to_frame()) == row_count
 
 
