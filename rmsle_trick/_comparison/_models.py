@@ -151,17 +151,19 @@ def create_reduced_models(
     Only the few masked rows teach a model about a new store or a later date. One that
     lacks the column learns from all rows, and the folds show which does better.
     """
-    readers = get_column_readers(X)[0]
+    kinds = dict(cast(TableEncoder, defaults[-1].encoder).kinds or {})
+    pairs = get_column_readers(X)[0].items()
+    readers = [read for name, read in pairs if kinds.get(name) != "drop"]
     dropped = [
         column.name
-        for column in (read() for read in readers.values())
+        for column in (read() for read in readers)
         if column.storage not in ("number", "nested")
         and not np.isin(column.values[test], column.values[train]).any()
     ]
     models = []
     for model in defaults[-2:] if 0 < len(dropped) < len(readers) else ():
-        encoder = cast(TableEncoder, clone(model.encoder))
-        encoder.kinds = {**(encoder.kinds or {}), **dict.fromkeys(dropped, "drop")}
+        encoder = clone(model.encoder)
+        encoder.set_params(kinds=kinds | dict.fromkeys(dropped, "drop"))
         name, note = f"{model.name}, reduced", f"without {dropped}"
         model = _apply_log_target(model)
         models.append(model._replace(name=name, encoder=encoder, note=note))

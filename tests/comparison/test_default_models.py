@@ -99,11 +99,13 @@ def test_a_column_that_the_folds_hold_out_is_also_left_out(cv, column):
     assert f"without ['{column}']" in str(board)
 
 
-@pytest.mark.parametrize(("columns", "is_grouped"), [(["store"], True), (None, False)])
-def test_no_column_is_left_out_of_shuffled_folds_or_as_the_only_one(
-    columns, is_grouped
-):
-    X, y, _ = make_sales(60)
-    groups = X["store"] if is_grouped else None
-    board = compare_models(X[columns or X.columns], y, cv=2, groups=groups)
+@pytest.mark.parametrize(
+    ("dropped", "is_grouped"),
+    [([], False), (["store"], True), (["day", "a", "b"], True)],
+)
+def test_no_reduced_row_repeats_another_or_has_no_column(dropped, is_grouped):
+    X, y, _ = make_sales(200)
+    X["day"] = X["day"].dt.month_name()
+    kinds, groups = dict.fromkeys(dropped, "drop"), X["store"] if is_grouped else None
+    board = compare_models(X, y, cv=2, groups=groups, kinds=kinds, random_state=0)
     assert "reduced" not in str(board)
