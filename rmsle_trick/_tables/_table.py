@@ -286,7 +286,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 2 * self._encoders[n].count_known(labels) > len(labels) for n in unseen
             )
         ]
-        if len(misplaced) > 1:
+        if len(misplaced) < len(unseen):  # The others cannot be part of an exchange.
+            self._check_not_swapped({name: unseen[name] for name in misplaced})
+        elif misplaced:
             raise ValueError(
                 f"Columns {misplaced} hold labels that belonged to one another at fit, "
                 f"such as {unseen[misplaced[0]][0]!r}. Check their names and order."

@@ -201,3 +201,11 @@ def test_a_mean_is_cross_fitted_only_if_it_is_mostly_noise(effect, is_cross_fitt
     y = effect * (-1) ** labels + np.random.default_rng(0).normal(size=1800)
     values = TableEncoder("tree").fit_transform(X, y)
     assert (len(np.unique(values)) > 61) == is_cross_fitted  # One value is the mask.
+
+
+def test_labels_that_a_third_column_knows_are_no_swap():
+    encoder = TableEncoder("tree").fit([{"first": "a", "second": "b", "third": "c"}])
+    actual = encoder.transform([{"first": "new", "second": "a", "third": "a"}])
+    assert_array_equal(actual, [[0, 0, 0]])
+    with pytest.raises(ValueError, match=r"\['first', 'second', 'third'\] hold labels"):
+        encoder.transform([{"first": "b", "second": "c", "third": "a"}])
