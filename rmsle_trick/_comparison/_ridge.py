@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import validate_data
 
+from .._core._reduction import match_sums
 from .._core._typing import FloatArray, Seed
 
 # A few hundred coefficients gain little from more rows than this.
@@ -93,11 +94,8 @@ class ExpandedRidge(RegressorMixin, BaseEstimator):
         terms, splines = np.split(products, [features.shape[1]], axis=1)
         splines = splines.reshape(len(terms), len(self.columns_), -1)
         terms[:, self.columns_] += splines.sum(axis=2)
-        sums = terms.sum(axis=1, keepdims=True) + self.intercept_
-        # The terms share the effect of clipping by their size.
-        sizes = abs(terms) + np.finfo(float).tiny
-        shares = sizes / sizes.sum(axis=1, keepdims=True)
-        terms += shares * (sums.clip(*self.range_) - sums)
+        predictions = (terms.sum(axis=1) + self.intercept_).clip(*self.range_)
+        terms = match_sums(terms, predictions - self.intercept_)
         return np.column_stack([terms, np.resize(self.intercept_, len(terms))])
 
     def _expand_features(self, features: FloatArray) -> FloatArray:

@@ -134,3 +134,10 @@ def compute_weighted_quantiles(
     cumulative = np.cumsum(weights)
     thresholds = np.asarray(levels) * cumulative[-1] * (1 - 1e-12)
     return values[np.minimum(cumulative.searchsorted(thresholds), len(values) - 1)]
+
+
+def match_sums(terms: FloatArray, sums: FloatArray) -> FloatArray:
+    """Spread the effect of clipping and rounding over each row's terms, by size."""
+    sizes = abs(terms) + np.finfo(float).tiny
+    shares = sizes / sizes.sum(axis=1, keepdims=True)
+    return terms + shares * (sums - terms.sum(axis=1))[:, None]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._core._reduction import match_sums
 from .._core._typing import Features, FloatArray, Regressor
 from .._core._utils import deduplicate_warnings
 from .._core._validation._arrays import check_not_dask, is_table
@@ -108,7 +109,7 @@ def explain_predictions(
             terms = compute_terms(block)
             log_baseline = max(float(terms[0, -1]), 0)
             sums = _predict_logs(members, block) - log_baseline
-            logs[rows] = _match_sums(terms[:, :-1], sums)
+            logs[rows] = match_sums(terms[:, :-1], sums)
     importances = np.exp([abs(column).mean() for column in logs.T])
     order = np.argsort(-importances, kind="stable")
     factors, importances = np.exp(logs, out=logs), importances[order]
@@ -181,10 +182,3 @@ def _select_rows(members: list[Member], X: Features, count: int) -> Features:
     rows = rows[np.argsort(_predict_logs(members, take_rows(X, rows)))]
     bands = np.array_split(rows, min(len(rows), count))
     return take_rows(X, np.array([band[len(band) // 2] for band in bands]))
-
-
-def _match_sums(terms: FloatArray, sums: FloatArray) -> FloatArray:
-    """Spread the effect of clipping and rounding over each row's terms, by size."""
-    sizes = abs(terms) + np.finfo(float).tiny
-    shares = sizes / sizes.sum(axis=1, keepdims=True)
-    return terms + shares * (sums - terms.sum(axis=1))[:, None]
