@@ -115,10 +115,10 @@ class FoldExecutor(Generic[T]):
         self.remote_context = context
         self.concurrency: int | dict[str, int] = self.worker_count
         # joblib's Dask back end would send the data again in each round.
-        client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
-        if client is not None and self.worker_count > 1:
-            self.remote_context = client.scatter(context, broadcast=True, hash=False)
-            self.concurrency = client.nthreads()
+        self.client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
+        if self.client is not None and self.worker_count > 1:
+            self.remote_context = self.client.scatter(context, hash=False)
+            self.concurrency = self.client.nthreads()
 
     def run_fits(self, requests: Mapping[FitKey, Request]) -> None:
         """Run one fit per key. A result that replaces another includes its cost."""
@@ -156,6 +156,10 @@ class FoldExecutor(Generic[T]):
             return
         run = delayed(_run_task)
         calls = [run(self.remote_context, task, self.concurrency) for task in tasks]
+        if self.client is not None and len(calls) > 1:
+            # Dask starts a task only on a worker that holds its input, and drops the
+            # replicas that no task is using. So each round restores them.
+            self.client.replicate([self.remote_context], n=len(calls))
         for results, warning_log in self.pool(calls):
             issue_warnings(warning_log)
             yield from results.items()

@@ -223,6 +223,24 @@ class PickleCountingList(list):
         return list, (list(self),)
 
 
+@pytest.fixture
+def drop_replicas_after_scatter(client, monkeypatch):
+    """Run Dask's memory manager at the worst moment, instead of every two seconds."""
+    scatter = client.scatter
+
+    def scatter_and_drop(*args, **kwargs):
+        future = scatter(*args, **kwargs)
+        while len(client.who_has([future])[future.key]) > 1:
+            client.amm.run_once()
+        return future
+
+    monkeypatch.setattr(client, "scatter", scatter_and_drop)
+    client.amm.stop()
+    yield
+    client.amm.start()
+
+
+@pytest.mark.usefixtures("drop_replicas_after_scatter")
 @pytest.mark.parametrize("racing", [False, True])
 def test_search_spreads_over_the_cluster_and_sends_data_once(
     client, regression_data, tmp_path, racing
