@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 
-from .._core._typing import FloatArray
+from .._core._typing import Features, FloatArray, Params
 from .._cross_validation._libraries._path import PathInputs, PathStrategy
 from .._cross_validation._libraries._sklearn import STRATEGIES
 from .._cross_validation._libraries._xgboost import XGBoostPath
@@ -61,6 +61,13 @@ class BoostedRidgePath(PathStrategy):
         for outputs in path:
             pairs = zip(offsets, outputs, strict=True)
             yield [offset + output.reshape(offset.shape) for offset, output in pairs]
+
+    def iter_truncated(
+        self, model: BaseEstimator, counts: Sequence[int], X: Features, params: Params
+    ) -> Iterator[NDArray]:
+        offsets = model.ridge_.predict(X)
+        path = XGBoostPath().iter_truncated(model.residual_model_, counts, X, params)
+        return (offsets + output.reshape(offsets.shape) for output in path)
 
 
 STRATEGIES[BoostedRidge] = BoostedRidgePath("residual_model__n_estimators")
