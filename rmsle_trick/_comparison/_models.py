@@ -41,6 +41,9 @@ _MAX_TREES = 2000
 _MIN_SAMPLED_COLUMNS = 5
 # A split costs time per bin, so a wide table gets no more bins than its rows can fill.
 _MAX_TOTAL_BINS, _ROWS_PER_BIN, _MIN_BINS, _MAX_BINS = 10_000, 10, 8, 256
+# The best of more columns gains more by chance, so the rows that a leaf needs grow with
+# the log of the column count. Further leaves cost time, and fit noise.
+_ROWS_PER_LEAF_FACTOR, _MIN_LEAVES = 8, 4
 _BOOSTER_PARAMS: dict[str, Params] = {
     "fast": {"learning_rate": 0.2, "max_depth": 6, "colsample_bylevel": 0.5},
     "shallow": {
@@ -107,14 +110,9 @@ def create_default_models(
         for output in ("linear", "tree")
     )
     column_count = X.shape[1] if is_sparse else len(get_column_readers(X)[0])  # type: ignore[union-attr]
-    bin_count = _MAX_TOTAL_BINS // (column_count or 1)
-    bin_count = max(bin_count, row_count // _ROWS_PER_BIN, _MIN_BINS)
 
     def create_booster(style: str) -> ModelCandidate:
-        params = dict(_BOOSTER_PARAMS[style])
-        params["max_bin"] = min(params.get("max_bin", _MAX_BINS), bin_count)
-        if column_count < _MIN_SAMPLED_COLUMNS:
-            params["colsample_bytree"] = 1
+        params = _adapt_params(_BOOSTER_PARAMS[style], row_count, column_count or 1)
         model = create_default_regressor().set_params(
             n_estimators=_MAX_TREES, random_state=seed, **params
         )
@@ -141,6 +139,19 @@ def create_default_models(
             kernel = _apply_log_target(kernel)
         models = [create_ridge("splines"), *models, kernel]
     return [m._replace(is_sampled=is_large and m.target == "raw") for m in models]
+
+
+def _adapt_params(params: Params, row_count: int, column_count: int) -> Params:
+    """Return a booster's parameters for a table of this shape."""
+    params = dict(params)
+    bin_count = max(_MAX_TOTAL_BINS // column_count, row_count // _ROWS_PER_BIN)
+    params["max_bin"] = min(params.get("max_bin", _MAX_BINS), max(bin_count, _MIN_BINS))
+    if "max_leaves" in params:
+        leaf_count = int(row_count / (_ROWS_PER_LEAF_FACTOR * np.log1p(column_count)))
+        params["max_leaves"] = min(params["max_leaves"], max(leaf_count, _MIN_LEAVES))
+    if column_count < _MIN_SAMPLED_COLUMNS:
+        params["colsample_bytree"] = 1
+    return params
 
 
 def create_reduced_models(

@@ -4,15 +4,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    cross_val_predict,
+    cross_val_score,
+)
 from xgboost import XGBRegressor
 
 from rmsle_trick import (
     GroupTimeSeriesSplit,
     LogTargetRegressor,
+    RMSLESearchCV,
     compare_models,
     explain_predictions,
     rmsle,
+    rmsle_scorer,
 )
 from rmsle_trick._comparison._boosted_ridge import BoostedRidge
 from rmsle_trick._comparison._ridge import ExpandedRidge
@@ -59,6 +66,29 @@ def test_its_held_out_predictions_equal_separate_fits(has_weights):
     model = board.get_estimator(SHALLOW)
     expected = cross_val_predict(model, X, y, cv=cv, params=params)
     assert_allclose(board.get_predictions(SHALLOW)[150:], expected[150:], rtol=1e-5)
+
+
+@pytest.mark.parametrize("tree_method", ["hist", "exact"])  # Only the first can pause.
+def test_a_search_stops_it_early(tree_method):
+    X, y, _ = make_sales(300)
+    X, model = X[["a", "b"]].to_numpy(), LogTargetRegressor(create_boosted_ridge())
+    grid = {"regressor__residual_model__tree_method": [tree_method]}
+    search = RMSLESearchCV(model, grid, cv=KFold(2), early_stopping_rounds=3).fit(X, y)
+    best = search.best_estimator_
+    assert best.regressor_.residual_model_.n_estimators < 20
+    scores = cross_val_score(best, X, y, cv=KFold(2), scoring=rmsle_scorer)
+    assert search.best_score_ == pytest.approx(scores.mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("row_count", "column_count", "leaf_count"),
+    [(200, 3, 18), (200, 100, 5), (20, 3, 4), (400, 3, 24)],
+)
+def test_a_short_or_wide_table_gets_fewer_leaves(row_count, column_count, leaf_count):
+    X = np.random.default_rng(0).normal(size=(row_count, column_count))
+    board = compare_models(X, np.exp(X[:, 0]), cv=2, random_state=0)
+    booster = board.get_estimator("xgboost, deep")[-1].regressor_.get_booster()
+    assert max(tree.count("leaf=") for tree in booster.get_dump()) == leaf_count
 
 
 def test_it_is_explained_exactly_without_shap(monkeypatch):
