@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 
 from . import _dask
 from ._adapters import Role, ValidationSet, get_adapter
-from ._estimators import get_final_estimator, omit_none
+from ._estimators import get_final_estimator, get_final_step, omit_none
 from ._features import check_numeric_columns, explain_conversion_error
 from ._log_scale import check_initial_values
 from ._routing import get_params_by_role, transform_features
@@ -92,6 +92,8 @@ def fit_estimator(estimator: BaseEstimator, inputs: FitInputs) -> None:
     is_pipeline = isinstance(estimator, Pipeline)
     if not is_pipeline:
         params = get_final_params(estimator, inputs)
+    else:
+        _check_weight_scale(estimator, params)
     try:
         if is_pipeline and (validation or find_validation_features(params)):
             _fit_with_validation(estimator, inputs)
@@ -109,12 +111,19 @@ def get_final_params(model: BaseEstimator, inputs: FitInputs) -> Params:
     adapter, params = get_adapter(model), inputs.params
     if adapter.is_booster:
         check_numeric_columns(model, inputs.X)
+        _check_weight_scale(model, params)
     if params or isinstance(getattr(model, "init", model), FrozenEstimator):
         _check_initial_models(model, inputs)
     if inputs.validation is None:
         return params
     formatted = adapter.format_validation_params(model, params, inputs.validation)
     return {**params, **omit_none(formatted)}
+
+
+def _check_weight_scale(estimator: BaseEstimator, params: Params) -> None:
+    prefix, model = get_final_step(estimator)
+    if (weights := params.get(f"{prefix}sample_weight")) is not None:
+        get_adapter(model).check_weight_scale(model, weights)
 
 
 def forward_inputs(

@@ -23,6 +23,8 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from xgboost import XGBRegressor
 
 from rmsle_trick import LogTargetRegressor, rmsle
 from tests.support.inputs import CONTAINERS, INVALID_TARGETS
@@ -104,6 +106,28 @@ def test_extreme_weights_act_as_the_weights_rescaled(regression_data, weights, s
     huge = LogTargetRegressor().fit(*regression_data, weights * scale)
     plain = LogTargetRegressor().fit(*regression_data, weights)
     assert_allclose(huge.predict(regression_data[0]), plain.predict(regression_data[0]))
+
+
+@pytest.mark.parametrize(
+    "regressor", [None, make_pipeline(StandardScaler(), XGBRegressor())]
+)
+def test_weights_that_allow_no_split_are_refused(regression_data, weights, regressor):
+    X, y = regression_data
+    weights /= weights.sum()
+    assert np.ptp(XGBRegressor().fit(X, y, sample_weight=weights).predict(X)) == 0
+    with pytest.raises(ValueError, match=r"sums to 1, .* Divide the weights by their"):
+        LogTargetRegressor(regressor).fit(X, y, weights)
+
+
+@pytest.mark.filterwarnings("ignore:.*gblinear")
+@pytest.mark.parametrize(
+    "params",
+    [{"min_child_weight": 0}, {"min_child_weight": 0.01}, {"booster": "gblinear"}],
+)
+def test_small_weights_pass_if_the_booster_can_learn(regression_data, weights, params):
+    X, y = regression_data
+    model = LogTargetRegressor(XGBRegressor(**params))
+    assert rmsle(y, model.fit(X, y, weights / weights.sum()).predict(X)) < 0.5
 
 
 def test_zero_heavy_target_is_never_predicted_below_zero(regression_data):

@@ -57,6 +57,9 @@ class ModelAdapter:
     def accepts_validation_set(self, model: BaseEstimator) -> bool:
         return self.is_booster or has_fit_parameter(model, "X_val")
 
+    def check_weight_scale(self, model: BaseEstimator, weights: ArrayLike) -> None:
+        """Refuse weights whose scale alone would make the model a constant."""
+
     def changes_output(self, model: BaseEstimator, name: str, value: ArrayLike) -> bool:
         """Return whether a predict parameter asks for other than the prediction."""
         return name in self.predict_switches and bool(value)

@@ -36,6 +36,21 @@ class XGBoostAdapter(ModelAdapter):
             "verbose": params.get("verbose", False if is_held_out else None),
         }
 
+    def check_weight_scale(self, model: BaseEstimator, weights: ArrayLike) -> None:
+        """With squared error, a split needs `min_child_weight` of weight per side."""
+        is_plain = model.objective == "reg:squarederror" and model.booster != "gblinear"
+        if not is_plain or self.accepts_dask(model):
+            return
+        # A value above the default of 1 is the user's own limit on splits.
+        leaf_weight = 1 if model.min_child_weight is None else model.min_child_weight
+        total = np.asarray(weights, float).sum()
+        if total < 2 * min(leaf_weight, 1) <= np.count_nonzero(weights):
+            raise ValueError(
+                f"sample_weight sums to {total:.3g}, so with min_child_weight="
+                f"{leaf_weight} XGBoost cannot split, and would predict a constant. "
+                "Divide the weights by their mean."
+            )
+
     def changes_output(self, model: BaseEstimator, name: str, value: ArrayLike) -> bool:
         is_partial = name == "iteration_range" and bool(np.asarray(value)[0])
         return is_partial or super().changes_output(model, name, value)
