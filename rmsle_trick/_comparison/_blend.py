@@ -111,7 +111,8 @@ class LogBlendRegressor(LogScaleRegressor):
 
     def predict(self, X: Features) -> FloatArray:
         """Return expm1 of the weighted mean of each member's log1p(prediction)."""
-        check_is_fitted(self)
+        if not hasattr(self, "weights_"):  # The full check collects all members' tags.
+            check_is_fitted(self)
         check_not_dask(X, "X")
         logs, encoded = [], {}
         with deduplicate_warnings():

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, solve_triangular
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from .._core._reduction import match_sums
@@ -81,10 +81,8 @@ class ExpandedRidge(RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> FloatArray:
         # X comes from a TableEncoder, and validating it again would double the latency.
         features = np.asarray(X, float)
-        parts = [
-            self._expand_features(_compress_tails(features[block])) @ self.coef_
-            for block in gen_batches(len(features), _BLOCK_ROWS)
-        ]
+        blocks = np.array_split(features, 1 + len(features) // _BLOCK_ROWS)
+        parts = [self._expand_features(_compress_tails(b)) @ self.coef_ for b in blocks]
         return (np.concatenate(parts) + self.intercept_).clip(*self.range_)
 
     def compute_terms(self, X: ArrayLike) -> FloatArray:
