@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.utils import check_random_state
 
-from .._core._estimators import omit_none
+from .._core._estimators import iter_nested_params, omit_none
 from .._core._typing import CrossValidation, Features, Seed
 from .._core._utils import deduplicate_warnings
 from .._core._validation._arrays import is_table
@@ -81,7 +81,8 @@ def compare_models(
         Wall-clock seconds, refit included. The most promising work runs first, and at
         least one model runs. Only a booster that stops early can be interrupted.
     kinds : dict, default=None
-        As in `TableEncoder`. If given, your own models get X encoded too.
+        As in `TableEncoder`. If given, your own models get X encoded too, unless they
+        have `kinds` of their own.
     cv : int, splitter or iterable of splits, default=None
         A number means shuffled folds; for time, see `GroupTimeSeriesSplit`. None means
         5, of which the default models run one on a large table without `groups`.
@@ -126,7 +127,10 @@ def compare_models(
 
     defaults = []
     if models is None:
-        defaults = create_default_models(X, row_count, kinds, time_limit, random_state)
+        row_weights = np.ones(row_count) if weights is None else weights
+        defaults = create_default_models(
+            X, row_weights, kinds, time_limit, random_state
+        )
         if is_table(X) and not is_exchangeable(splitter):
             defaults += create_reduced_models(defaults, X, *splits[-1])
     encoder = TableEncoder(kinds=kinds) if kinds or is_table(X) else None
@@ -190,16 +194,24 @@ def _list_candidates(
     given += prepare_user_models(extra_models, "extra_models", names)
     if not defaults + given:
         raise ValueError("models is empty. Pass a list or dict of regressors, or None.")
-    if encoder and encoder.kinds:  # They apply to every model, so none falls back.
-        given = [model._replace(encoder=encoder, note="encoded") for model in given]
+    if encoder and encoder.kinds:
+        given = [_apply_kinds(candidate, encoder) for candidate in given]
     # The user's models may use up a time limit, so two quick defaults go first.
     candidates = add_log_targets([*defaults[:2], *given, *defaults[2:]])
     names, fallbacks = [candidate.name for candidate in given], {}
     for index, candidate in enumerate(list(candidates)):
-        if encoder and not candidate.encoder and candidate.name in names:
+        if encoder and not encoder.kinds and candidate.name in names:
             fallbacks[index] = len(candidates)
             candidates.append(candidate._replace(encoder=encoder, note="encoded"))
     return candidates, fallbacks
+
+
+def _apply_kinds(candidate: ModelCandidate, encoder: TableEncoder) -> ModelCandidate:
+    """Encode X for a user's model, unless it names columns in `kinds` of its own."""
+    parts = iter_nested_params(candidate.model)
+    if any(getattr(part, "kinds", None) for _, part in parts):
+        return candidate._replace(note="uses its own kinds")
+    return candidate._replace(encoder=encoder, note="encoded")
 
 
 def _describe_dates(X: Features, kinds: Kinds) -> list[str]:

@@ -20,10 +20,11 @@ from .._core._estimators import (
 )
 from .._core._log_scale import is_log_target_wrapper
 from .._core._regressor import LogTargetRegressor
-from .._core._typing import Features, IndexArray, Params, Regressor, Seed
+from .._core._typing import Features, FloatArray, IndexArray, Params, Regressor, Seed
 from .._cross_validation._libraries import get_search_adapter
 from .._cross_validation._stages import find_final_model
 from .._tables import BoundedEncoder, Kind, TableEncoder, get_column_readers
+from ._blend import LogBlendRegressor
 from ._boosted_ridge import BoostedRidge
 from ._ridge import MAX_ROWS, ExpandedRidge
 
@@ -44,6 +45,10 @@ _MAX_TOTAL_BINS, _ROWS_PER_BIN, _MIN_BINS, _MAX_BINS = 10_000, 10, 8, 256
 # The best of more columns gains more by chance, so the rows that a leaf needs grow with
 # the log of the column count. Further leaves cost time, and fit noise.
 _ROWS_PER_LEAF_FACTOR, _MIN_LEAVES = 8, 4
+# A long table gets more leaves, or its booster would still underfit at _MAX_TREES.
+_AMPLE_LEAF_ROWS, _MAX_LEAVES = 300, 127
+# A booster that is scored on four fifths of a large table gains from more trees on all.
+_LARGE_REFIT_FACTOR = 1.25
 _BOOSTER_PARAMS: dict[str, Params] = {
     "fast": {"learning_rate": 0.2, "max_depth": 6, "colsample_bylevel": 0.5},
     "shallow": {
@@ -67,9 +72,10 @@ _BOOSTER_PARAMS: dict[str, Params] = {
         "learning_rate": 0.05,
         "grow_policy": "lossguide",
         "max_depth": 0,
-        "max_leaves": 127,
+        "max_leaves": _MAX_LEAVES,
         "colsample_bytree": 0.7,
-        "min_child_weight": 20,
+        "min_child_weight": 3,
+        "reg_lambda": 10,
     },
 }
 
@@ -86,6 +92,8 @@ class ModelCandidate(NamedTuple):
     note: str = ""
     # Whether it runs on a sample first, and on all rows only if it wins there.
     is_sampled: bool = False
+    # The refit's tree count over the one that early stopping chose.
+    refit_factor: float = 1
 
     @property
     def key(self) -> tuple[str, str]:
@@ -97,12 +105,15 @@ class ModelCandidate(NamedTuple):
 
 
 def create_default_models(
-    X: Features, row_count: int, kinds: Kinds, time_limit: float, seed: Seed
+    X: Features, weights: FloatArray, kinds: Kinds, time_limit: float, seed: Seed
 ) -> list[ModelCandidate]:
     """Return models whose errors differ, by falling value per second."""
     if isinstance(seed, np.random.RandomState):
         seed = seed.randint(2**31 - 1)  # A booster can pause only with an integer seed.
-    is_sparse = sparse.issparse(X)
+    row_count, is_sparse = len(weights), sparse.issparse(X)
+    # Penalties are sums of weights, so small weights would stop a model from learning.
+    # They are never scaled up, which would do that to a later fit without weights.
+    penalty_scale = min(float(weights[weights > 0].mean()), 1)
     encoder, tree_encoder = (
         None
         if is_sparse
@@ -113,6 +124,8 @@ def create_default_models(
 
     def create_booster(style: str) -> ModelCandidate:
         params = _adapt_params(_BOOSTER_PARAMS[style], row_count, column_count or 1)
+        for name in ("min_child_weight", "reg_lambda"):
+            params[name] = params.get(name, 1) * penalty_scale
         model = create_default_regressor().set_params(
             n_estimators=_MAX_TREES, random_state=seed, **params
         )
@@ -120,7 +133,10 @@ def create_default_models(
         step = tree_encoder
         if style == "shallow" and not is_sparse:
             model, step = BoostedRidge(ExpandedRidge("splines", seed), model), encoder
-        return ModelCandidate(f"xgboost, {style}", "raw", model, step, rounds)
+        candidate = ModelCandidate(f"xgboost, {style}", "raw", model, step, rounds)
+        if style == "leaf-wise" and time_limit == np.inf:
+            return candidate._replace(refit_factor=_LARGE_REFIT_FACTOR)
+        return candidate
 
     def create_ridge(basis: Literal["splines", "kernel"]) -> ModelCandidate:
         note = f"samples {MAX_ROWS:,} rows" if row_count > MAX_ROWS else ""
@@ -132,7 +148,7 @@ def create_default_models(
     styles += ["leaf-wise"] if is_large else ["deep", "shallow"]
     models = list(map(create_booster, styles))
     if is_sparse:
-        models = [ModelCandidate("ridge", "raw", Ridge()), *models]
+        models = [ModelCandidate("ridge", "raw", Ridge(penalty_scale)), *models]
     else:
         kernel = create_ridge("kernel")
         if is_large:  # Even on a sample, its raw target costs too much time.
@@ -148,7 +164,9 @@ def _adapt_params(params: Params, row_count: int, column_count: int) -> Params:
     params["max_bin"] = min(params.get("max_bin", _MAX_BINS), max(bin_count, _MIN_BINS))
     if "max_leaves" in params:
         leaf_count = int(row_count / (_ROWS_PER_LEAF_FACTOR * np.log1p(column_count)))
-        params["max_leaves"] = min(params["max_leaves"], max(leaf_count, _MIN_LEAVES))
+        leaf_count = min(params["max_leaves"], max(leaf_count, _MIN_LEAVES))
+        ample_count = min(row_count // _AMPLE_LEAF_ROWS, _MAX_LEAVES)
+        params["max_leaves"] = max(leaf_count, ample_count)
     if column_count < _MIN_SAMPLED_COLUMNS:
         params["colsample_bytree"] = 1
     return params
@@ -200,6 +218,8 @@ def prepare_user_models(
         while name in names:
             name += f" #{index + 1}"
         names.append(name)
+        if isinstance(model, LogBlendRegressor) and len(model.estimators) == 1:
+            ((_, model),) = model.estimators  # It only clips, and takes no log.
         parts = iter_nested_params(get_final_estimator(model))
         if any(is_log_target_wrapper(part) for _, part in parts):
             candidates.append(ModelCandidate(name, "log", clone_estimator(model)))

@@ -93,7 +93,9 @@ def _summarize_candidate(comparison: Comparison, index: int) -> RowDetails:
     pipeline = clone_estimator(candidate.get_pipeline())
     if tree_counts := results[0].tree_counts:
         count_param = runner.early_stopping[index].count_param
-        pipeline.set_params(**{count_param: tree_counts[0]})
+        count = round(candidate.refit_factor * tree_counts[0])
+        limit = pipeline.get_params()[count_param]
+        pipeline.set_params(**{count_param: min(count, limit)})
     estimator = pipeline if candidate.encoder else pipeline[-1]
     seconds = sum(result.fit_time + result.score_time for result in results)
     note = candidate.note
@@ -103,6 +105,8 @@ def _summarize_candidate(comparison: Comparison, index: int) -> RowDetails:
         train, _ = runner.executor.splits[-1]
         note = f"both targets compared on a sample of {len(train):,} rows"
     if error := next((result.error for result in results if result.error), None):
+        if candidate.note == "encoded":
+            error = f"Behind a TableEncoder: {error}"
         return RowDetails(estimator, [], np.empty(0), seconds, note, error)
     losses = [scores.rmsle for scores in runner.get_values(index)]
     held_out = comparison.get_predictions([index])

@@ -73,17 +73,19 @@ class Comparison:
         return [index for index in counts if counts[index] == max(counts.values())]
 
     def select_finalists(self) -> list[int]:
-        """Return the members, or if time is short those whose refit fits into it."""
+        """Return members of which each, and the blend, can be refitted in time."""
         members = self.get_members()
         seconds = self._get_remaining_seconds() + TIME_TOLERANCE * self.time_limit
         while self._estimate_refit(members) > seconds and len(members) > 2:
             weights = self.fit_weights(members)
             costs = {i: self._estimate_refit([i]) for i in members[1:]}
-            # First drop those that do not fit even alone, then by weight per second.
-            values = [
-                -c if c > seconds else weights.get(i, 0) / c for i, c in costs.items()
-            ]
-            del members[1 + np.argmin(values)]
+            if max(costs.values()) > seconds:
+                members.remove(max(costs, key=costs.__getitem__))
+            elif self._estimate_refit(list(weights)) > seconds:
+                used = [i for i in costs if i in weights]
+                members.remove(min(used, key=lambda i: weights[i] / costs[i]))
+            else:
+                break
         return members
 
     def fit_weights(self, indices: list[int]) -> dict[int, float]:

@@ -424,6 +424,44 @@ def test_kinds_reach_every_encoder(regression_data, models):
         compare_models(X, y[:60], models, kinds={"laek": "drop"})
 
 
+def test_a_model_that_has_its_own_kinds_gets_the_table(regression_data):
+    X, y = regression_data[0][:60], regression_data[1][:60]
+    X, kinds = pd.DataFrame({"a": X[:, 0], "leak": y}), {"leak": "drop"}
+    first = compare_models(X, y, [Ridge()], kinds=kinds, cv=KFold(2))
+    models = {
+        "previous": first.get_estimator("Ridge"),
+        "wrapper": LogTargetRegressor(kinds=kinds),
+        "by name": make_pipeline(
+            make_column_transformer(("passthrough", ["a"])), SVR()
+        ),
+    }
+    board = compare_models(X, y, models, kinds=kinds, cv=KFold(2))
+    notes = board.to_frame().groupby("model").note.first()
+    assert notes["previous"] == notes["wrapper"] == "uses its own kinds"
+    assert notes["by name"].startswith("Behind a TableEncoder: ValueError")
+    assert_allclose(board.get_predictions("previous"), first.get_predictions("Ridge"))
+
+
+def test_the_estimator_of_a_raw_row_has_the_raw_target_again(regression_data):
+    first = compare_models(*regression_data, [Ridge()], random_state=0)
+    models = {"Ridge": first.get_estimator("Ridge", "raw")}
+    board = compare_models(*regression_data, models, random_state=0)
+    assert [e[:3] for e in board.entries] == [e[:3] for e in first.entries]
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_small_weights_give_the_same_default_models(regression_data, container):
+    X, y = container(regression_data[0][:100]), regression_data[1][:100]
+    small, unit = (
+        compare_models(X, y, cv=2, sample_weight=np.full(100, w), random_state=0)
+        .to_frame()
+        .set_index(["model", "target"])
+        .rmsle.xs("log", level="target")
+        for w in (1 / 128, 1)
+    )
+    assert small.to_dict() == pytest.approx(unit.to_dict(), rel=0.01)
+
+
 def test_the_error_behind_the_encoder_comes_first():
     X = pd.DataFrame({"city": ["a", "b"] * 20})
     with pytest.raises(ValueError, match=r"(?s)1d array.*Without a TableEncoder.*city"):

@@ -22,6 +22,7 @@ from rmsle_trick import (
     rmsle_scorer,
 )
 from rmsle_trick._comparison._boosted_ridge import BoostedRidge
+from rmsle_trick._comparison._models import create_default_models
 from rmsle_trick._comparison._ridge import ExpandedRidge
 
 SHALLOW = "xgboost, shallow"
@@ -89,6 +90,12 @@ def test_a_short_or_wide_table_gets_fewer_leaves(row_count, column_count, leaf_c
     board = compare_models(X, np.exp(X[:, 0]), cv=2, random_state=0)
     booster = board.get_estimator("xgboost, deep")[-1].regressor_.get_booster()
     assert max(tree.count("leaf=") for tree in booster.get_dump()) == leaf_count
+
+
+def test_a_long_table_gets_more_leaves():
+    models = create_default_models(np.ones((1, 3)), np.ones(15_000), None, np.inf, 0)
+    (booster,) = (m.model for m in models if m.name == "xgboost, deep")
+    assert booster.max_leaves == 50
 
 
 def test_it_is_explained_exactly_without_shap(monkeypatch):

@@ -100,6 +100,17 @@ def test_a_better_model_whose_refit_does_not_fit_does_not_win(regression_data, c
     assert frame.note["slow"] == "no time to refit"
 
 
+def test_models_that_need_no_refit_do_not_count_against_the_limit(
+    regression_data, clock
+):
+    models = {"best": SlowRidge(1, (0, 1, 2))}
+    models |= {f"weak {i}": SlowRidge(1, (2,)) for i in range(3)}
+    board = compare_models(*regression_data, models, time_limit=7.6, random_state=0)
+    assert {"best", "weak 0", "weak 1", "weak 2"} < {e.model for e in board.entries}
+    assert clock.seconds < 7.6
+    assert "no time to refit" not in str(board)
+
+
 def test_a_booster_is_interrupted(regression_data, clock, monkeypatch):
     update = Booster.update
 
@@ -171,3 +182,14 @@ def test_the_booster_finds_the_interaction_of_two_columns(large_X):
         compare_models(X, y, random_state=0).to_frame().set_index(["model", "target"])
     )
     assert frame.rmsle["xgboost, leaf-wise", "log"] < 0.3
+
+
+def test_the_refit_on_a_large_table_has_a_quarter_more_trees(large_X, monkeypatch):
+    def count_trees():
+        y = np.exp(3 * large_X[:, 0] + np.random.default_rng(1).normal(size=1000))
+        model = compare_models(large_X, y, random_state=0)
+        return model.get_estimator("xgboost, leaf-wise")[-1].regressor_.n_estimators
+
+    count = count_trees()
+    monkeypatch.setattr(_models, "_LARGE_REFIT_FACTOR", 1)
+    assert count == round(1.25 * count_trees())
