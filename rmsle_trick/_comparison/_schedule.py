@@ -187,8 +187,11 @@ class Comparison:
             return indices
         held_out = self.get_predictions(members)
         weights = held_out.fit_weights()
-        blend = self.score_folds(held_out, np.tensordot(weights, held_out.logs, 1))
-        dominated = self._find_dominated([*map(self.runner.get_values, indices), blend])
+        scores = list(map(self.runner.get_values, indices))
+        # On the rows that gave its weights, the blend would beat even a better model.
+        if (logs := held_out.cross_predict()) is not None:
+            scores.append(self.score_folds(held_out, logs))
+        dominated = self._find_dominated(scores)
         required = {_CONSTANT_INDEX, *np.array(members)[weights > 0]}
         return [i for k, i in enumerate(indices) if i in required or not dominated[k]]
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 from xgboost import Booster, XGBRegressor
@@ -139,6 +140,32 @@ def test_the_defaults_give_a_model_within_any_limit(regression_data):
 def test_an_invalid_time_limit_is_refused(regression_data, time_limit):
     with pytest.raises(ValueError, match="time_limit must be a number of seconds"):
         compare_models(*regression_data, time_limit=time_limit)
+
+
+class ColumnRegressor(RegressorMixin, BaseEstimator):
+    """Predicts one column of X."""
+
+    def __init__(self, index):
+        self.index = index
+
+    def fit(self, X, y):
+        self.n_features_in_ = X.shape[1]
+        return self
+
+    def predict(self, X):
+        return X[:, self.index]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_blend_that_overfits_one_fold_does_not_stop_the_best_model(seed):
+    rng = np.random.default_rng(seed)
+    signal = rng.uniform(5, 9, 60)
+    # Column 0 is the true model. The others add independent noise to it.
+    X = np.column_stack([signal, signal[:, None] + rng.normal(0, 0.3, (60, 40))])
+    y = np.expm1(signal + rng.normal(0, 0.5, 60))
+    extra = {str(i): LogTargetRegressor(ColumnRegressor(i)) for i in range(41)}
+    board = compare_models(X, y, extra_models=extra, cv=2, random_state=0)
+    assert np.isfinite(board.get_predictions("0")).all()
 
 
 @pytest.fixture
