@@ -51,8 +51,11 @@ AUTOGLUON_RESULTS = {
     "bengaluru": (0.3527, 37),
     "laptops": (0.1919, 100),
 }
-# The default models were chosen on the first three.
+# The default models were chosen without the last two.
 LARGE_TABLES = ["diamonds", "flight delays", "movies", "earnings", "births"]
+LARGE_TABLES += ["weeks worked", "immigration"]
+# Panels with just under 30,000 training rows, where five folds still run.
+MEDIUM_TABLES = ["car exports", "colleges"]
 TIME_SHARES = {"A tenth": 1 / 10, "A third": 1 / 3, "All": 1}
 THREAD_VARIABLES = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
@@ -83,7 +86,7 @@ def get_table_names(arguments):
 
 def measure_means(arguments, tool, table_names):
     """Return each table's RMSLE and CPU seconds, as the mean over its splits."""
-    has_one_split = [*MAX_ROWS, *LARGE_TABLES]
+    has_one_split = [*MAX_ROWS, *LARGE_TABLES, *MEDIUM_TABLES]
     runs = [
         (tool, name, seed)
         for name in table_names
@@ -116,9 +119,10 @@ def compare_autogluon(arguments):
 
 
 def compare_lightgbm(arguments):
-    names = LARGE_TABLES[: None if arguments.full else 1]
-    means = (measure_means(arguments, tool, names) for tool in ("ours", "LightGBM"))
-    print_ratios("LightGBM", *means)
+    groups = [LARGE_TABLES, MEDIUM_TABLES] if arguments.full else [LARGE_TABLES[:1]]
+    for names in groups:
+        means = (measure_means(arguments, tool, names) for tool in ("ours", "LightGBM"))
+        print_ratios("LightGBM", *means)
 
 
 def compare_time_limits(arguments):
@@ -177,10 +181,11 @@ def measure_latency(arguments):
         X, y = read_table(name)
         blend = compare_models(X, y, random_state=0).get_estimator("blend")
         models = blend, LogTargetRegressor().fit(X, y)
-        calls = (partial(model.predict, X[:1]) for model in models)
-        seconds = measure_seconds(*calls, repeat=30, number=3)
-        ratio = f"{seconds[0] / seconds[1]:.1f}"
-        print_row(name, len(blend.weights_), *map(format_duration, seconds), ratio)
+        for kind, record in {"pandas": X[:1], "dict": X[:1].to_dict("records")}.items():
+            calls = (partial(model.predict, record) for model in models)
+            seconds = measure_seconds(*calls, repeat=30, number=3)
+            cells = *map(format_duration, seconds), f"{seconds[0] / seconds[1]:.1f}"
+            print_row(f"{name}, {kind}", len(blend.weights_), *cells)
 
 
 def measure_size(row_count, column_count):
@@ -194,7 +199,8 @@ def measure_scaling(arguments):
     print_header("Rows", "Columns", "Seconds", "Peak MB")
     shapes = [(20, 300), (20, 3000)]
     if arguments.full:
-        shapes += [(100, 300), (100, 3000), (40_000, 20), (400_000, 20)]
+        shapes += [(rows, columns) for rows in (100, 500) for columns in (300, 3000)]
+        shapes += [(40_000, 20), (400_000, 20)]
     for shape in shapes:
         seconds, (peak,) = run_in_new_process(measure_size, *shape)
         print_row(*(f"{size:,}" for size in shape), f"{seconds:.1f}", f"{peak:.0f}")

@@ -14,8 +14,10 @@ SOURCES = {
     "big mart": ("big_mart.csv", "Item_Outlet_Sales", []),
     "bike": ("bike_hour.csv", "cnt", ["casual", "registered"]),
     "births": ("mosaicData/Birthdays", "births", []),
+    "car exports": ("stevedata/eq_passengercars", "value", []),
     "chicago": ("modeldata/Chicago", "ridership", []),
     "cigarettes": ("Ecdat/Cigar", "sales", []),
+    "colleges": ("causaldata/scorecard", "count_working", []),
     "computers": ("Ecdat/Computers", "price", []),
     "diamonds": ("ggplot2/diamonds", "price", []),
     "doctor fees": ("doctor_fees.csv", "Fees", []),
@@ -27,6 +29,7 @@ SOURCES = {
     ),
     "flight prices": ("flight_prices.csv", "Price", []),
     "house prices": ("house_prices_train.csv", "SalePrice", []),
+    "immigration": ("stevedata/wvs_immig", "e143", []),
     "insurance": ("insurance.csv", "charges", []),
     "kaggle bike": ("kaggle_bike_train.csv", "count", ["casual", "registered"]),
     "king county": ("kc_house.csv", "price", ["id"]),
@@ -36,6 +39,7 @@ SOURCES = {
     "seoul": ("seoul_bike.csv", "Rented.Bike.Count", []),
     "txhousing": ("ggplot2/txhousing", "sales", ["volume"]),
     "used cars": ("used_cars.csv", "Price", []),
+    "weeks worked": ("AER/Fertility", "work", []),
 }
 MAX_ROWS = {
     **dict.fromkeys(["bengaluru", "doctor fees", "flight prices", "laptops"], 8000),
