@@ -33,7 +33,7 @@ BOOSTER_PARAMS = XGBRegressor().get_params().keys() - {
     *("callbacks", "early_stopping_rounds", "gamma", "missing"),  # Not XGBoost's alone.
 }
 # These two are about XGBoost itself: the default models, and the table that it gets.
-XGBOOST_USERS = {("_comparison", "_models"), ("_tables", "_boosters")}
+XGBOOST_USERS = {("_comparison", "_defaults"), ("_tables", "_boosters")}
 
 parametrize_modules = pytest.mark.parametrize("module", TREES, ids="/".join)
 

@@ -28,15 +28,13 @@ from .._cross_validation._splits import (
     read_row_groups,
 )
 from .._tables import TableEncoder, find_date_readers
+from ._defaults import LARGE_ROW_COUNT, create_default_models, create_reduced_models
 from ._leaderboard import Leaderboard
 from ._models import (
-    LARGE_ROW_COUNT,
     Kinds,
     ModelCandidate,
     Models,
     add_log_targets,
-    create_default_models,
-    create_reduced_models,
     prepare_user_models,
 )
 from ._results import collect_results, describe_time_limit

@@ -294,7 +294,7 @@ def test_the_original_error_is_shown_if_the_encoder_does_not_help():
 
 
 def test_a_dominated_candidate_that_the_blend_uses_runs_every_fold(monkeypatch):
-    monkeypatch.setattr("rmsle_trick._comparison._models._MAX_TREES", 300)
+    monkeypatch.setattr("rmsle_trick._comparison._defaults._MAX_TREES", 300)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 2))
     y = np.exp(

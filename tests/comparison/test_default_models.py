@@ -22,7 +22,7 @@ from rmsle_trick import (
     rmsle_scorer,
 )
 from rmsle_trick._comparison._boosted_ridge import BoostedRidge
-from rmsle_trick._comparison._models import create_default_models
+from rmsle_trick._comparison._defaults import create_default_models
 from rmsle_trick._comparison._ridge import ExpandedRidge
 
 SHALLOW = "xgboost, shallow"

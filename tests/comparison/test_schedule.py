@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 from xgboost import Booster, XGBRegressor
 
 from rmsle_trick import LogTargetRegressor, compare_models, rmsle
-from rmsle_trick._comparison import _compare, _models, _results, _schedule
+from rmsle_trick._comparison import _compare, _defaults, _results, _schedule
 from rmsle_trick._cross_validation import _shared_fits
 
 
@@ -170,7 +170,7 @@ def test_a_blend_that_overfits_one_fold_does_not_stop_the_best_model(seed):
 
 @pytest.fixture
 def large_X(monkeypatch):
-    for module in (_compare, _models):
+    for module in (_compare, _defaults):
         monkeypatch.setattr(module, "LARGE_ROW_COUNT", 1000)
     return np.random.default_rng(0).uniform(size=(1000, 3))
 
@@ -218,5 +218,5 @@ def test_the_refit_on_a_large_table_has_a_quarter_more_trees(large_X, monkeypatc
         return model.get_estimator("xgboost, leaf-wise")[-1].regressor_.n_estimators
 
     count = count_trees()
-    monkeypatch.setattr(_models, "_LARGE_REFIT_FACTOR", 1)
+    monkeypatch.setattr(_defaults, "_LARGE_REFIT_FACTOR", 1)
     assert count == round(1.25 * count_trees())
