@@ -19,7 +19,7 @@ LARGE_ROW_COUNT = 30_000
 # A booster stops once its rounds without a gain, times its learning rate, reach this.
 _STOPPING_BUDGET = 2.5
 # Bounds the time on a target with almost no noise.
-_MAX_TREES = 2000
+MAX_TREES = 2000
 # With fewer columns, a tree on a sample of them could miss their interaction.
 _MIN_SAMPLED_COLUMNS = 5
 # A split costs time per bin, so a wide table gets no more bins than its rows can fill.
@@ -27,7 +27,7 @@ _MAX_TOTAL_BINS, _ROWS_PER_BIN, _MIN_BINS, _MAX_BINS = 10_000, 10, 8, 256
 # The best of more columns gains more by chance, so the rows that a leaf needs grow with
 # the log of the column count. Further leaves cost time, and fit noise.
 _ROWS_PER_LEAF_FACTOR, _MIN_LEAVES = 8, 4
-# A long table gets more leaves, or its booster would still underfit at _MAX_TREES.
+# A long table gets more leaves, or its booster would still underfit at MAX_TREES.
 _AMPLE_LEAF_ROWS, _MAX_LEAVES = 300, 127
 # A booster that is scored on four fifths of a large table gains from more trees on all.
 _LARGE_REFIT_FACTOR = 1.25
@@ -85,7 +85,7 @@ def create_default_models(
         for name in ("min_child_weight", "reg_lambda"):
             params[name] = params.get(name, 1) * penalty_scale
         model = create_default_regressor().set_params(
-            n_estimators=_MAX_TREES, random_state=seed, **params
+            n_estimators=MAX_TREES, random_state=seed, **params
         )
         rounds = round(_STOPPING_BUDGET / params["learning_rate"])
         step = tree_encoder

@@ -9,6 +9,7 @@ from .._core._estimators import clone_estimator, get_final_estimator
 from .._core._typing import FloatArray
 from ._blend import LogBlendRegressor
 from ._blending import HeldOutPredictions
+from ._defaults import MAX_TREES
 from ._leaderboard import Entry, RowDetails
 from ._models import BLEND_NAME
 from ._schedule import TIME_TOLERANCE, Comparison
@@ -93,9 +94,10 @@ def _summarize_candidate(comparison: Comparison, index: int) -> RowDetails:
     pipeline = clone_estimator(candidate.get_pipeline())
     if tree_counts := results[0].tree_counts:
         count_param = runner.early_stopping[index].count_param
-        count = round(candidate.refit_factor * tree_counts[0])
-        limit = pipeline.get_params()[count_param]
-        pipeline.set_params(**{count_param: min(count, limit)})
+        count = tree_counts[0]
+        if candidate.refit_factor > 1:
+            count = min(round(candidate.refit_factor * count), MAX_TREES)
+        pipeline.set_params(**{count_param: count})
     estimator = pipeline if candidate.encoder else pipeline[-1]
     seconds = sum(result.fit_time + result.score_time for result in results)
     note = candidate.note

@@ -79,10 +79,10 @@ class Comparison:
         while self._estimate_refit(members) > seconds and len(members) > 2:
             weights = self.fit_weights(members)
             costs = {i: self._estimate_refit([i]) for i in members[1:]}
+            used = [i for i in costs if i in weights]
             if max(costs.values()) > seconds:
                 members.remove(max(costs, key=costs.__getitem__))
-            elif self._estimate_refit(list(weights)) > seconds:
-                used = [i for i in costs if i in weights]
+            elif self._estimate_refit(used) > seconds:
                 members.remove(min(used, key=lambda i: weights[i] / costs[i]))
             else:
                 break

@@ -294,7 +294,7 @@ def test_the_original_error_is_shown_if_the_encoder_does_not_help():
 
 
 def test_a_dominated_candidate_that_the_blend_uses_runs_every_fold(monkeypatch):
-    monkeypatch.setattr("rmsle_trick._comparison._defaults._MAX_TREES", 300)
+    monkeypatch.setattr("rmsle_trick._comparison._defaults.MAX_TREES", 300)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 2))
     y = np.exp(
@@ -460,6 +460,28 @@ def test_small_weights_give_the_same_default_models(regression_data, container):
         for w in (1 / 128, 1)
     )
     assert small.to_dict() == pytest.approx(unit.to_dict(), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "booster",
+    [
+        XGBRegressor(early_stopping_rounds=2),
+        LGBMRegressor(early_stopping_rounds=2, verbose=-1, n_jobs=1),
+        CatBoostRegressor(
+            early_stopping_rounds=2,
+            learning_rate=0.5,
+            verbose=0,
+            allow_writing_files=False,
+        ),
+    ],
+    ids=lambda booster: type(booster).__name__,
+)
+def test_a_booster_may_stop_early_at_its_default_tree_count(regression_data, booster):
+    X, y = regression_data
+    model = compare_models(X, y, {"a": booster}, cv=2, random_state=0).get_estimator(
+        "a"
+    )
+    assert rmsle(y, model.predict(X)) < 0.35
 
 
 def test_the_error_behind_the_encoder_comes_first():
