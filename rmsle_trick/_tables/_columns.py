@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timezone, tzinfo
 from functools import partial
+from threading import Lock
 from typing import Literal, NamedTuple, cast
 
 import narwhals.stable.v2 as nw
@@ -47,8 +48,15 @@ class Column(NamedTuple):
     time_zone: str | None = None
 
 
+# Guards pandas' calls of catch_warnings, which corrupts the filters if threads overlap.
+PANDAS_LOCK = Lock()
 # Reading a column on demand keeps one column's temporaries in memory at a time.
 ColumnReaders = dict[Hashable, Callable[[], Column]]
+
+
+def has_duplicate_names(X: pd.DataFrame) -> bool:
+    with PANDAS_LOCK:  # This also builds the lookup table that X[name] needs.
+        return not X.columns.is_unique
 
 
 def get_column_readers(X: Features) -> tuple[ColumnReaders, int]:
@@ -61,7 +69,7 @@ def get_column_readers(X: Features) -> tuple[ColumnReaders, int]:
         names = dict.fromkeys(name for record in records for name in record)
         return {n: partial(_read_records, n, records) for n in names}, len(records)
     if isinstance(X, pd.DataFrame):
-        if not X.columns.is_unique:
+        if has_duplicate_names(X):
             X = X.loc[:, ~X.columns.duplicated()]
         return {n: partial(_read_pandas, n, X) for n in X.columns}, len(X)
     if is_arrow_backed(X):

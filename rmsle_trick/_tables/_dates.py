@@ -13,7 +13,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from .._core._typing import FloatArray, Params
 from ._base import Target, compute_fences, find_inlier_range, sort_sample
-from ._columns import Column, factorize_column, get_zone_name
+from ._columns import PANDAS_LOCK, Column, factorize_column, get_zone_name
 from ._parsing import Parsed, ParsingEncoder, strip_labels
 
 Dates = NDArray[np.datetime64]
@@ -276,9 +276,10 @@ def _parse_offset(text: str) -> int:
 
 
 def _apply_format(texts: NDArray[np.object_], date_format: str) -> Dates:
-    # An object Index spares pandas a conversion to its string dtype.
-    index = pd.Index(texts, dtype=object)
-    dates = pd.to_datetime(index, format=date_format, errors="coerce", cache=False)
+    with PANDAS_LOCK:
+        # An object Index spares pandas a conversion to its string dtype.
+        index = pd.Index(texts, dtype=object)
+        dates = pd.to_datetime(index, format=date_format, errors="coerce", cache=False)
     return dates.values.astype(_DTYPE)
 
 

@@ -17,7 +17,7 @@ from .._core._validation._arrays import is_table
 from .._core._validation._names import format_column_mismatch
 from .._core._validation._targets import check_weights
 from ._base import ColumnEncoder, Target
-from ._columns import Column, ColumnReaders, get_column_readers
+from ._columns import Column, ColumnReaders, get_column_readers, has_duplicate_names
 from ._inference import ENCODERS, fit_column
 from ._scaling import IndicatorEncoder, Standardizer
 
@@ -330,7 +330,7 @@ class BoundedEncoder(TableEncoder):
 
 
 def _get_checked_readers(X: Features) -> tuple[ColumnReaders, int]:
-    if isinstance(X, pd.DataFrame) and not X.columns.is_unique:
+    if isinstance(X, pd.DataFrame) and has_duplicate_names(X):
         name = X.columns[X.columns.duplicated()][0]
         raise ValueError(f"X has several columns named {name!r}. Rename them.")
     return get_column_readers(X)

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -146,12 +147,20 @@ def test_a_warning_works_in_code_without_a_module_name():
         exec("model.fit([[0], [1]], [0.01, 0.02])", {"model": model})
 
 
-def test_threads_that_predict_leave_the_warning_filters_unchanged():
+def test_threads_that_predict_leave_the_warning_filters_unchanged(monkeypatch):
+    def set_filter_slowly(*args, **kwargs):
+        """Let other threads run while pandas has replaced the filters."""
+        set_filter(*args, **kwargs)
+        set_filter("ignore", BytesWarning)
+        time.sleep(0.001)
+
+    set_filter = warnings.simplefilter
     dates = pd.date_range("2024-01-01", periods=60)
     model = LogTargetRegressor(XGBRegressor(n_estimators=2))
     model.fit(pd.DataFrame({"day": dates.strftime("%d.%m.%Y")}), np.arange(60))
     X = pd.DataFrame({"day": dates.strftime("%d/%m/%Y")})  # Another format is inferred.
     expected, interval = list(warnings.filters), sys.getswitchinterval()
+    monkeypatch.setattr(warnings, "simplefilter", set_filter_slowly)
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(4) as pool:
